@@ -22,8 +22,8 @@ fn a_key_in_the_prd_or_in_the_agents_own_history_is_not_committed() {
     assert_eq!(env.subjects(), "feat: write B\nfeat: write A\nstart");
     assert!(!env.sh("git log -p").contains(KEY));
     let review = env.review();
-    let refusal = format!("Refused along the way: `{PRD}`: it holds a GitHub token");
-    assert_has(&review, &refusal);
+    assert_has(&review, &format!("Refused along the way: `{PRD}:"));
+    assert_has(&review, "`: it holds a GitHub token");
     assert_has(&review, "commits hold what a guard blocks");
 }
 

@@ -128,6 +128,10 @@ pub(crate) fn entries(run: &str, step: &Step, has_iterations: bool) -> Vec<Entry
             let detail = format!("{} ({}{by})", route.reason, route.declaration);
             Entry::new("route", Plain, title, &detail)
         }
+        Step::ChainAsked { chain, may_edit } => {
+            let detail = if *may_edit { "" } else { "It may not edit." };
+            Entry::new("route", Plain, format!("Asking the chain {chain}"), detail)
+        }
         Step::AttemptStarted {
             attempt,
             agent,

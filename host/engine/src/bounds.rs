@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ralph_model::{CounterValues, Edge, PhaseName, WorkPhase, Workflow};
+use ralph_model::{Chain, CounterValues, Edge, PhaseName, WorkPhase, Workflow};
 use serde::Serialize;
 
 use crate::moves;
@@ -66,13 +66,17 @@ fn prompts(work: &WorkPhase) -> u64 {
     work.prompts.unwrap_or(PROMPT_LIMIT).into()
 }
 
-/// Returns the most attempts of one entry. All the prompts of an execution share its retries.
+/// Returns the most attempts of one entry. The prompts to the phase's own chain share its retries,
+/// and each one to another chain has that chain's afresh.
 fn most_attempts(work: &WorkPhase) -> u64 {
     let Some(further_prompts) = prompts(work).checked_sub(1) else {
         return 0;
     };
     let tries = 1 + u64::from(work.chain.max_retries) + u64::from(work.chain.max_refusals);
     let most = further_prompts + tries * work.chain.agents.len() as u64;
+    let of_other = |it: &Chain| (1 + u64::from(it.max_retries)) * it.agents.len() as u64;
+    let dearest = work.other_chains.values().map(of_other).max().unwrap_or(0);
+    let most = most.saturating_add(dearest.saturating_mul(prompts(work)));
     most.saturating_mul(executions(work))
 }
 

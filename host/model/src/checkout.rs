@@ -174,6 +174,47 @@ pub trait FileActivity: Send + Sync {
     fn last_change(&self) -> Option<Timestamp>;
 }
 
+/// Reads a checkout's files for policies, routers and guards.
+pub trait PluginFiles: Send + Sync {
+    /// Reads a file whose path is relative and has no `..`.
+    fn read_text(&self, request: ReadRequest<'_>) -> Result<FileReading, Halt>;
+}
+
+/// A plugin's request for one of the project's files.
+#[derive(Debug, Clone, Copy)]
+pub struct ReadRequest<'a> {
+    /// The file's path, from the project.
+    pub path: &'a str,
+    /// Whether the plugin is granted the files that git ignores.
+    pub may_read_ignored: bool,
+}
+
+impl ReadRequest<'_> {
+    /// The most bytes of a file that a plugin can read. A larger one has no patch either.
+    pub const LIMIT: u64 = 8 << 20;
+    /// The reason for refusing a file that needs a grant.
+    pub const NEEDS_GRANT: &'static str =
+        "git ignores it or it is in a nested repository, so it needs the grant `read-ignored`";
+
+    /// Makes the answer that refuses this request.
+    pub fn refusal(self, reason: &str) -> FileReading {
+        let path = crate::text::headline(self.path, 200);
+        FileReading::Refused(format!("`{path}` cannot be read: {reason}"))
+    }
+}
+
+/// The answer to a [`ReadRequest`].
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FileReading {
+    /// The file's text, with `\n` at the ends of its lines.
+    Text(String),
+    /// There is no such file.
+    Missing,
+    /// The plugin does not get the file, for this reason.
+    Refused(String),
+}
+
 /// The ports that each worker has of its own.
 pub struct WorkerEnv {
     /// Runs agents in the worker's checkout.
@@ -186,6 +227,8 @@ pub struct WorkerEnv {
     pub activity: Arc<dyn FileActivity>,
     /// Reads and writes that checkout's files.
     pub files: Arc<dyn ProjectFiles>,
+    /// Reads those of its files that plugins may.
+    pub plugin_files: Arc<dyn PluginFiles>,
     /// What the worker's sandbox has refused or undone.
     pub incidents: Arc<dyn Incidents>,
 }

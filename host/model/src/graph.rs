@@ -1,6 +1,7 @@
 //! The parts of a workflow's graph: its phases and edges, and each phase's agents, artifact and
 //! checks.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,9 @@ pub struct WorkPhase {
     pub routers: Vec<PluginUse>,
     /// The agents that the policy prompts.
     pub chain: Chain,
+    /// The user's chains by name, if the policy may ask them. One whose agents cannot run has none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_chains: BTreeMap<String, Chain>,
     /// The ways out. Of several with one label, the first whose condition holds is on offer.
     pub edges: Vec<Edge>,
     /// How often the phase may be entered before it is passed over.

@@ -202,13 +202,17 @@ impl Grants {
     }
 }
 
-/// A host call that needs a grant. `UseTools` is for adapters, `UseFolder` for work sources, and the
-/// others for policies.
+/// A host call that needs a grant. `UseTools` is for adapters, `UseFolder` for work sources, and
+/// the others for policies. `ReadIgnored` is for routers and guards too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
     /// Prompting the phase's agents.
     AskAgent,
+    /// Prompting any of the user's chains.
+    AskChain,
+    /// Reading the project's files that git ignores.
+    ReadIgnored,
     /// Running the user's checks.
     RunChecks,
     /// Committing the run's changes.

@@ -210,6 +210,9 @@ pub struct Finding {
     pub guard: String,
     /// The file, if the objection is to one.
     pub path: Option<String>,
+    /// The line of that file, counted from 1, if the guard knows it.
+    #[serde(default)]
+    pub line: Option<u32>,
     /// What is wrong.
     pub message: String,
     /// What the objection leads to.
@@ -218,8 +221,10 @@ pub struct Finding {
 
 impl std::fmt::Display for Finding {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if let Some(path) = &self.path {
-            write!(formatter, "`{path}`: ")?;
+        match (&self.path, self.line) {
+            (Some(path), Some(line)) => write!(formatter, "`{path}:{line}`: ")?,
+            (Some(path), None) => write!(formatter, "`{path}`: ")?,
+            (None, _) => {}
         }
         write!(formatter, "{} (guard `{}`)", self.message, self.guard)
     }

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::checkout::{FileReading, ReadRequest};
 use crate::{
     Agent, Answer, AttemptFailure, Backlog, ChangedFile, Check, CheckReport, Choice, CommitResult,
     Counter, Diagnostic, Edge, Event, Finding, Halt, Message, Outcome, Patch, PluginInfo,
@@ -102,6 +103,8 @@ pub trait RunHost: Send {
     fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt>;
     /// Whether every check has passed on the files as they are. It runs none.
     fn checks_pass(&mut self) -> Result<bool, Halt>;
+    /// Reads one of the project's files, as it is now in the worker's checkout.
+    fn read_file(&mut self, request: ReadRequest<'_>) -> Result<FileReading, Halt>;
 }
 
 /// What a policy may do: `phase-host` in `wit/host.wit`.
@@ -114,6 +117,10 @@ pub trait PhaseHost: RunHost {
     fn ask_agent(&mut self, prompt: String) -> Result<Answer, Halt>;
     /// Turns the last answer down and gets another, in the same session where possible.
     fn refuse(&mut self, feedback: String) -> Result<Answer, Halt>;
+    /// Returns the names of the chains that the policy may ask.
+    fn chains(&self) -> Vec<String>;
+    /// Prompts one of those chains. The phase's own conversation and artifact stay as they are.
+    fn ask_chain(&mut self, chain: &str, prompt: &str, read_only: bool) -> Result<Answer, Halt>;
     /// Validates and accepts the artifact that the agent has written.
     fn collect_artifact(&mut self) -> Result<Submission, Halt>;
     /// Validates and accepts an artifact that the policy has made itself.

@@ -96,6 +96,14 @@ pub enum Step {
         /// What the function returned.
         answer: Stored,
     },
+    /// The policy asks another chain. The worker's attempts are that chain's until the next
+    /// `CallAnswered`.
+    ChainAsked {
+        /// The chain's name.
+        chain: String,
+        /// Whether its agents' edits are kept.
+        may_edit: bool,
+    },
     /// An agent is about to be started.
     AttemptStarted {
         /// The attempt's number within the run, counted from 1.

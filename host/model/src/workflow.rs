@@ -201,9 +201,12 @@ impl Workflow {
         self.phases.values().filter_map(Phase::work)
     }
 
-    /// Returns the agents of every phase. One that serves several phases is repeated.
+    /// Returns the agents of every phase, and then those of the other chains that its policy may
+    /// ask. One that serves several phases is repeated.
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {
-        self.work_phases().flat_map(|phase| &phase.chain.agents)
+        let own = self.work_phases().map(|phase| &phase.chain);
+        let others = self.work_phases().flat_map(|it| it.other_chains.values());
+        own.chain(others).flat_map(|chain| &chain.agents)
     }
 
     /// Returns the phase of this name, unless it is a terminal.

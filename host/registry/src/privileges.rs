@@ -33,8 +33,16 @@ const KINDS: [(&str, &str); 19] = [
     ("rank", "be chosen when you name no agent, in place"),
 ];
 /// The words for each value of the kind `actions`.
-const ACTIONS: [(&str, &str); 6] = [
+const ACTIONS: &[(&str, &str)] = &[
     ("ask-agent", "prompt your agents, which costs money"),
+    (
+        "ask-chain",
+        "prompt any of your chains of agents, which costs money",
+    ),
+    (
+        "read-ignored",
+        "read the project's files that git ignores, such as `.env`",
+    ),
     ("run-checks", "run your checks"),
     ("commit", "commit work that has passed the checks"),
     (
@@ -110,7 +118,7 @@ impl fmt::Display for Privilege {
             table.iter().find(|it| it.0 == key).map_or("", |it| it.1)
         };
         match self.kind {
-            "actions" => formatter.write_str(words(&ACTIONS, &self.value)),
+            "actions" => formatter.write_str(words(ACTIONS, &self.value)),
             kind => write!(formatter, "{} {:?}", words(&KINDS, kind), self.value),
         }
     }

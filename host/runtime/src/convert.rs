@@ -9,7 +9,9 @@ use crate::bindings::guard::exports::ralph::plugin::guard;
 use crate::bindings::parser::exports::ralph::plugin::parser;
 use crate::bindings::router::exports::ralph::plugin::router;
 use crate::bindings::tracker::exports::ralph::plugin::tracker;
-use crate::bindings::{Fallible, attempt_host, phase_host, process_host, run_host, types};
+use crate::bindings::{
+    Fallible, attempt_host, guard_host, phase_host, process_host, run_host, types,
+};
 
 /// The most bytes of a plugin's summary or reason. These go into the journal, whose lines stay
 /// short.
@@ -55,6 +57,7 @@ same_cases!(model::Exit => types::Exit: Code(code), Signal(signal), EndedByHost)
 same_cases!(model::Channel => parser::Channel: Stdout, Stderr);
 same_cases!(model::ChangeKind => types::ChangeKind: Added, Modified, Deleted);
 same_cases!(run_host::Since => model::Since: LastCommit, Accepted, Cycle, Run);
+same_cases!(guard_host::Consequence => model::Severity: Note, BlocksCommit, BlocksWork);
 same_cases!(guard::Severity => model::Severity: Note, BlocksCommit, BlocksWork);
 same_cases!(tracker::Status => model::Status:
     Open, InProgress, Done, Blocked, ToRevise, NeedsReview, InDesign, Unknown);
@@ -244,13 +247,19 @@ impl From<model::UnitResult> for phase_host::UnitResult {
     }
 }
 
-/// Converts a finding, and adds the name of the guard that made it.
-pub(crate) fn finding(guard: &str, found: guard::Finding) -> model::Finding {
+/// Makes a guard's finding, with no line.
+pub(crate) fn finding(
+    guard: &str,
+    path: Option<String>,
+    message: &str,
+    severity: model::Severity,
+) -> model::Finding {
     model::Finding {
         guard: guard.to_owned(),
-        path: found.path,
-        message: text::headline(&found.message, REMARK_LIMIT),
-        severity: found.severity.into(),
+        path,
+        line: None,
+        message: text::headline(message, REMARK_LIMIT),
+        severity,
     }
 }
 

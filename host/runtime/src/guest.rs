@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ralph_model::ports::{PhaseHost, RunHost};
-use ralph_model::{Action, Halt, Interface};
+use ralph_model::{Action, Finding, Halt, Interface};
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
@@ -53,6 +53,8 @@ pub(crate) struct Guest {
     pub meter: Meter,
     /// The agents' last messages, for a policy. The index is the number of the `agent-report`.
     pub final_texts: Vec<String>,
+    /// The findings that a guard has reported with their lines.
+    pub findings: Vec<Finding>,
     /// What a parser has reported, until its owner takes it.
     pub usage: UsageReports,
     wasi: WasiCtx,
@@ -81,6 +83,7 @@ impl Guest {
             subject,
             meter: Meter::new(limits),
             final_texts: Vec::new(),
+            findings: Vec::new(),
             usage: UsageReports::default(),
             wasi: wasi::context(&log),
             table,
@@ -120,6 +123,14 @@ impl Guest {
         call: impl FnOnce(&mut dyn RunHost) -> Result<T, Halt>,
     ) -> wasmtime::Result<T> {
         self.meter.count_host_call()?;
+        self.with_run_uncounted(call)
+    }
+
+    /// Makes a call on the run that has a limit of its own.
+    pub(crate) fn with_run_uncounted<T>(
+        &mut self,
+        call: impl FnOnce(&mut dyn RunHost) -> Result<T, Halt>,
+    ) -> wasmtime::Result<T> {
         let run: &mut dyn RunHost = match &mut self.subject {
             Subject::Router(run) | Subject::Guard(run) => &mut **run,
             Subject::Policy(phase) => &mut **phase,

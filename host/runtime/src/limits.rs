@@ -41,6 +41,8 @@ pub(crate) const TRACKER: Limits = Limits {
 const TICK: Duration = Duration::from_secs(1);
 /// The most calls to the host within one call into a plugin.
 const MAX_HOST_CALLS: u32 = 1000;
+/// The most of the project's files that one instance may read. A guard may read each changed file.
+const MAX_FILE_READS: u32 = 20_000;
 /// The most programs that an adapter may start in one attempt.
 const MAX_PROGRAMS: u32 = 8;
 /// The most handles to WASI's resources that one instance may hold.
@@ -55,6 +57,10 @@ pub(crate) enum Violation {
     Memory(usize),
     #[error("called the host more than {MAX_HOST_CALLS} times in one step")]
     HostCalls,
+    #[error("read more than {MAX_FILE_READS} files in one step")]
+    FileReads,
+    #[error("reported more than {} MiB of findings", .0 >> 20)]
+    FindingBytes(usize),
     #[error("started more than {MAX_PROGRAMS} programs in one attempt")]
     Programs,
     #[error("wrote more than {} MiB of scratch files", .0 >> 20)]
@@ -117,6 +123,8 @@ pub(crate) struct Meter {
     /// The thread's CPU time at which the present call has used its share.
     deadline: Duration,
     host_calls: u32,
+    file_reads: u32,
+    finding_bytes: usize,
     memory: usize,
     programs: u32,
     scratch_bytes: usize,
@@ -130,6 +138,8 @@ impl Meter {
             limits,
             deadline: Duration::ZERO,
             host_calls: 0,
+            file_reads: 0,
+            finding_bytes: 0,
             memory: 0,
             programs: 0,
             scratch_bytes: 0,
@@ -153,6 +163,19 @@ impl Meter {
     pub(crate) fn count_host_call(&mut self) -> Result<(), Violation> {
         self.host_calls += 1;
         ensure(self.host_calls <= MAX_HOST_CALLS, Violation::HostCalls)
+    }
+
+    /// Counts one of the project's files that the plugin reads.
+    pub(crate) fn count_file_read(&mut self) -> Result<(), Violation> {
+        self.file_reads += 1;
+        ensure(self.file_reads <= MAX_FILE_READS, Violation::FileReads)
+    }
+
+    /// Counts the bytes of one finding that a guard reports.
+    pub(crate) fn count_finding(&mut self, bytes: usize) -> Result<(), Violation> {
+        let limit = self.limits.output;
+        self.finding_bytes += bytes;
+        ensure(self.finding_bytes <= limit, Violation::FindingBytes(limit))
     }
 
     /// Counts one program that an adapter starts.

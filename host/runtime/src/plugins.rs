@@ -71,14 +71,19 @@ impl Plugins for Runtime {
     }
 
     fn inspect(&self, name: &str, run: &mut dyn RunHost) -> Result<Vec<Finding>, Halt> {
+        let mut findings = Vec::new();
         let found = self.call_once(name, "inspect", Subject::Guard(run), |store, instance| {
             let plugin = GuardPlugin::new(&mut *store, instance)?;
             let guard = plugin.ralph_plugin_guard();
-            guard.call_inspect(store, sole_handle())
+            let found = guard.call_inspect(&mut *store, sole_handle())?;
+            findings.append(&mut store.data_mut().findings);
+            Ok(found)
         })?;
-        let found = found.map_err(|message| misconfigured(name, &message))?;
-        let findings = found.into_iter().map(|it| convert::finding(name, it));
-        Ok(findings.collect())
+        for found in found.map_err(|message| misconfigured(name, &message))? {
+            let severity = found.severity.into();
+            findings.push(convert::finding(name, found.path, &found.message, severity));
+        }
+        Ok(findings)
     }
 
     fn read_backlog(

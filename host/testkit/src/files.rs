@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use ralph_model::WorkerId;
-use ralph_model::checkout::FileActivity;
+use ralph_model::checkout::{FileActivity, FileReading, PluginFiles, ReadRequest};
 use ralph_model::ports::ProjectFiles;
+use ralph_model::{Halt, WorkerId};
 
 use crate::machine::Machine;
 use crate::paths::{PROJECT, file_key};
@@ -67,6 +67,13 @@ impl ProjectFiles for CheckoutFiles {
     fn clear(&self, path: &Path) -> io::Result<()> {
         self.access(path, |files, key| files.remove(&key))?;
         Ok(())
+    }
+}
+
+impl PluginFiles for CheckoutFiles {
+    fn read_text(&self, request: ReadRequest<'_>) -> Result<FileReading, Halt> {
+        let text = self.text(request.path.as_ref())?;
+        Ok(text.map_or(FileReading::Missing, FileReading::Text))
     }
 }
 

@@ -190,6 +190,7 @@ impl World {
             checks: scripts,
             tree,
             activity: files.clone(),
+            plugin_files: files.clone(),
             files,
             incidents: Arc::new(NoOp),
         }

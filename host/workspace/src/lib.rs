@@ -41,6 +41,7 @@ mod open;
 mod parts;
 mod patch;
 mod path;
+mod readable;
 mod shelves;
 mod store;
 mod tree_sync;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use ralph_model::checkout::{
     CommitRequest, Commits, FileActivity, IgnoreRule, Isolation, OpenAttempt, PatchDelivery,
-    Proposal, Reconciled, Shelves, Snapshots, Trials, Uncommittable, Undelivered,
+    PluginFiles, Proposal, Reconciled, Shelves, Snapshots, Trials, Uncommittable, Undelivered,
 };
 use ralph_model::text::list;
 use ralph_model::{
@@ -31,6 +31,7 @@ use crate::error::Result;
 use crate::files::ConfinedFiles;
 use crate::git::repository::Repository;
 use crate::path::RepoPath;
+use crate::readable::ReadableFiles;
 use crate::store::Store;
 use crate::{open, trial};
 
@@ -69,6 +70,14 @@ impl Workspace {
     pub fn project_files(&self) -> std::io::Result<ConfinedFiles> {
         let view = self.0.copy.as_ref().map(CheckoutCopy::view);
         Ok(ConfinedFiles::open(self.project())?.seen_through(view))
+    }
+
+    /// Opens the project's files for plugins, which may read only some of them.
+    pub fn plugin_files(&self) -> std::io::Result<Arc<dyn PluginFiles>> {
+        Ok(Arc::new(ReadableFiles {
+            repository: self.0.repository.clone(),
+            files: ConfinedFiles::open(self.project())?,
+        }))
     }
 
     /// Returns what the watchdog asks for signs of progress.

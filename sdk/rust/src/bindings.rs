@@ -73,6 +73,7 @@ pub mod guard {
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::guard",
         with: {
+            "ralph:plugin/guard-host@1.1.0": super::host::ralph::plugin::guard_host,
             "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types,
             "ralph:plugin/run-host@1.1.0": super::host::ralph::plugin::run_host,
         },

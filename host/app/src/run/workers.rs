@@ -6,7 +6,9 @@ use std::sync::Arc;
 use ralph_agents::PluginAgents;
 use ralph_engine::UntrackedTree;
 use ralph_journal::RunDir;
-use ralph_model::checkout::{CheckoutStart, FileActivity, WorkTree, WorkerEnv, WorkerFactory};
+use ralph_model::checkout::{
+    CheckoutStart, FileActivity, PluginFiles, WorkTree, WorkerEnv, WorkerFactory,
+};
 use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest};
 use ralph_model::text::{duration, headline};
 use ralph_model::{Diagnostic, Halt, WatchdogSettings, WorkerId, Workflow};
@@ -34,6 +36,7 @@ pub(super) struct WorkArea {
     project: PathBuf,
     sandbox: Sandbox,
     files: Arc<ConfinedFiles>,
+    plugin_files: Arc<dyn PluginFiles>,
     activity: Arc<dyn FileActivity>,
     /// Copies the agents' notes between this checkout and the user's, if those differ.
     notes: Option<Arc<NoteSync>>,
@@ -47,6 +50,7 @@ impl WorkArea {
             project: workspace.project().to_owned(),
             sandbox: workspace.sandbox().clone(),
             files: Arc::new(workspace.project_files()?),
+            plugin_files: workspace.plugin_files()?,
             activity: workspace.activity(),
             notes: workspace.notes()?.map(Arc::new),
             directories: Vec::new(),
@@ -114,6 +118,7 @@ impl Workers {
             checks: Arc::new(checks),
             incidents: Arc::new(sandbox),
             files: area.files,
+            plugin_files: area.plugin_files,
             activity: area.activity,
             tree,
         })
@@ -181,14 +186,20 @@ impl Agents for RunAgents {
         mut request: AttemptRequest,
         observer: Arc<dyn AttemptObserver>,
     ) -> Result<(), Halt> {
+        let mut agents = self.agents.clone();
+        // Work units share a checkout, so one's edits cannot be shelved and have to be prevented.
+        // An agent that hands in an artifact needs its directories for that.
+        if !agents.directories.is_empty() && !request.may_edit && request.artifact.is_none() {
+            agents.sandbox = agents.sandbox.only_reading_project();
+        }
         if request.session.is_none() {
-            request.prompt += &briefing(&self.agents.sandbox, request.watchdog);
+            request.prompt += &briefing(&agents.sandbox, request.watchdog);
         }
         let Some(notes) = &self.notes else {
-            return self.agents.attempt(request, observer);
+            return agents.attempt(request, observer);
         };
         notes.sync()?;
-        let attempted = self.agents.attempt(request, observer);
+        let attempted = agents.attempt(request, observer);
         attempted.and(notes.sync().map_err(Halt::from))
     }
 }

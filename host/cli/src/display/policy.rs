@@ -114,6 +114,12 @@ fn describe_phase(work: &WorkPhase, drain: Option<&String>) {
         let retries = count(work.chain.max_retries as usize, "retry");
         say(format!("agents: {agents}; each gets {retries}"));
     }
+    if !work.other_chains.is_empty() {
+        say(format!(
+            "may also ask the chains {}",
+            list(work.other_chains.keys())
+        ));
+    }
     if let Some(contract) = &work.artifact {
         say(format!("hands in `{}`", contract.kind));
     }

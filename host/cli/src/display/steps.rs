@@ -37,6 +37,10 @@ pub(super) fn show(tag: &str, step: &Step) {
                 line(BAD, "blocked", reason);
             }
         }
+        Step::ChainAsked { chain, may_edit } => {
+            let manner = if *may_edit { "" } else { ", read-only" };
+            line(NORMAL, "asking", &format!("the chain `{chain}`{manner}"));
+        }
         Step::AttemptStarted {
             attempt,
             agent,

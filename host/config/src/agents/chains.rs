@@ -1,5 +1,7 @@
 //! Builds the chain of agents that serves a drain.
 
+use std::collections::BTreeMap;
+
 use ralph_model::{Agent, Chain, Diagnostic};
 
 use super::drains::{self, DEVELOPMENT, REVIEW, REVIEW_OFF};
@@ -49,7 +51,42 @@ impl Chains<'_> {
             agents = self.ready_agents(&Vec::from_iter(with_model))?;
         }
 
-        let general = &settings.general;
+        Ok(self.with_retries(agents, entry, defaults))
+    }
+
+    /// Returns every chain that the settings declare, by name, for a policy that may ask any. One
+    /// that cannot run is an error if it `is_needed`, and is otherwise left without agents.
+    pub(crate) fn declared(
+        &mut self,
+        defaults: Retries,
+        is_needed: impl Fn(&str) -> bool,
+    ) -> Result<BTreeMap<String, Chain>, Diagnostic> {
+        let mut chains = BTreeMap::new();
+        for (name, entry) in &self.settings.agent_chains {
+            let agents = match self.ready_agents(&entry.ids()) {
+                Ok(agents) => agents,
+                Err(error) if is_needed(name) => return Err(error),
+                Err(error) => {
+                    self.warn(format!("the chain `{name}` cannot be asked, since {error}"));
+                    Vec::new()
+                }
+            };
+            chains.insert(
+                name.clone(),
+                self.with_retries(agents, Some(entry), defaults),
+            );
+        }
+        Ok(chains)
+    }
+
+    /// Makes a chain with the retries of its entry, or else of the settings, or else `defaults`.
+    fn with_retries(
+        &self,
+        agents: Vec<Agent>,
+        entry: Option<&ChainEntry>,
+        defaults: Retries,
+    ) -> Chain {
+        let general = &self.settings.general;
         let mut chain = Chain {
             agents,
             max_retries: DEFAULT_TRIES,
@@ -62,7 +99,13 @@ impl Chains<'_> {
         if let Some(entry) = entry {
             entry.retries().apply(&mut chain);
         }
-        Ok(chain)
+        chain
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     /// Returns the agents of a drain for which no flag or chain names any.
@@ -93,10 +136,7 @@ impl Chains<'_> {
             return Err(first.unwrap_or_else(|| no_agent_installed(self.inventory)));
         }
         for obstacle in obstacles {
-            let warning = format!("{obstacle}, so it is passed over");
-            if !self.warnings.contains(&warning) {
-                self.warnings.push(warning);
-            }
+            self.warn(format!("{obstacle}, so it is passed over"));
         }
         Ok(agents)
     }

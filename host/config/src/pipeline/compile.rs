@@ -100,6 +100,7 @@ impl Compiler<'_> {
             routers: self.routers(phase, &edges),
             guards: phase.guards.iter().map(|it| plugin(phase, it)).collect(),
             chain: Chain::default(),
+            other_chains: BTreeMap::new(),
             loop_limit: loop_limit(phase),
             edges,
             artifact: None,
@@ -109,6 +110,11 @@ impl Compiler<'_> {
         if phase.needs_agent() {
             work.chain = self.chain(phase, chains)?;
             work.artifact = contract(contracts, phase);
+            if phase.may_ask_chains(self.inputs.inventory) {
+                let defaults = file.pipeline.default_phase_retry_policy.retries();
+                let is_named = |chain: &str| has_text(&work.policy.settings, chain);
+                work.other_chains = chains.declared(defaults, is_named)?;
+            }
         }
         Ok(work)
     }
@@ -218,6 +224,15 @@ impl Compiler<'_> {
             chain.resumes_after = categories.iter().flat_map(failure_kinds).copied().collect();
         }
         Ok(chain)
+    }
+}
+
+/// Whether `text` is one of the values in a plugin's settings, at any depth.
+fn has_text(settings: &Value, text: &str) -> bool {
+    match settings {
+        Value::Array(items) => items.iter().any(|it| has_text(it, text)),
+        Value::Object(table) => table.values().any(|it| has_text(it, text)),
+        other => other == text,
     }
 }
 

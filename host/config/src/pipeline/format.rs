@@ -336,6 +336,12 @@ impl PhaseSpec {
         }
     }
 
+    /// Whether the phase's policy is granted the asking of any chain.
+    pub(crate) fn may_ask_chains(&self, inventory: &dyn crate::Inventory) -> bool {
+        let manifest = inventory.manifest(&self.policy_name());
+        manifest.is_some_and(|it| it.grants.actions.contains(&ralph_model::Action::AskChain))
+    }
+
     /// Whether the phase may start an agent.
     pub(crate) fn needs_agent(&self) -> bool {
         self.prompt_count() != Some(0)

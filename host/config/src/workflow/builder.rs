@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use ralph_model::{Check, Committer, CounterSpec, Diagnostic, WORKERS_DIR, Workflow};
 
-use crate::agents::{self, Chains, drains};
+use crate::agents::{self, Chains};
 use crate::document::{Report, Reporter};
 use crate::inventory::Inventory;
 use crate::pipeline::validate::{cycles, names, unused};
-use crate::pipeline::{self, CounterCap, Graph, Inputs, PipelineFile, compile, counters};
+use crate::pipeline::{
+    self, CounterCap, Graph, Inputs, PhaseSpec, PipelineFile, compile, counters,
+};
 use crate::project::Project;
 use crate::settings::{Settings, check_guards};
 use crate::{contracts, templates};
@@ -145,7 +147,7 @@ impl Builder<'_> {
         workflow.phases = compile::phases(inputs, &workflow.templates, &mut self.chains(purpose))?;
         // These come last, since an error can make things look unused.
         if graph == Graph::Pipeline {
-            unused::warn_of_drains(inputs, &self.drains_of_other_graphs(), report);
+            unused::warn_of_drains(inputs, &self.phases_of_other_graphs(), report);
         }
         unused::warn_of_keys(&file, !workflow.checks.is_empty(), report);
         cycles::warn_of_unbounded(&workflow.phases, &mut Reporter::new(&file.document, report));
@@ -159,18 +161,18 @@ impl Builder<'_> {
         })
     }
 
-    /// Returns the drains that the user's graphs for stories and loops name. Errors in those files
+    /// Returns the phases of the user's graphs for stories and loops. Errors in those files
     /// are ignored here, and reported when they are compiled.
-    fn drains_of_other_graphs(&self) -> Vec<String> {
-        let mut drains = vec![drains::REVIEW.to_owned()];
+    fn phases_of_other_graphs(&self) -> Vec<PhaseSpec> {
+        let mut phases = Vec::new();
         for graph in Graph::REPEATED {
             if let Ok(Some(file)) = pipeline::read(self.project, graph, &mut Report::default())
                 && file.is_customised()
             {
-                drains.extend(file.pipeline.phases.into_values().filter_map(|it| it.drain));
+                phases.extend(file.pipeline.phases.into_values());
             }
         }
-        drains
+        phases
     }
 }
 

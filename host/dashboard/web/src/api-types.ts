@@ -206,7 +206,13 @@ export interface Commit {
   is_cut: boolean;
   /** The last result of each check before it was accepted. */
   checks: { name: string; passed: boolean; output_tail: string }[];
-  findings: { guard: string; path: string | null; message: string; severity: "note" | "blocks-commit" | "blocks-work" }[];
+  findings: {
+    guard: string;
+    path: string | null;
+    line: number | null;
+    message: string;
+    severity: "note" | "blocks-commit" | "blocks-work";
+  }[];
 }
 
 /** `GET P/logs?run=RUN`: the project's own logs, and those of that run or else the latest. */

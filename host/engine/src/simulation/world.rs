@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use ralph_model::checkout::{CommitDelivery, Destination, WorkerEnv};
+use ralph_model::checkout::{
+    CommitDelivery, Destination, FileReading, PluginFiles, ReadRequest, WorkerEnv,
+};
 use ralph_model::ports::{
     Agents, AttemptObserver, AttemptRequest, BacklogReading, Checks, Clock, Diagnosis, Inbox,
     Incidents, Journal, Observer, PhaseHost, Plugins, ProjectFiles, RunHost,
@@ -58,6 +60,10 @@ pub(super) trait Scenario: TreeScript + 'static {
     fn read(&self, _path: &Path) -> Option<Vec<u8>> {
         None
     }
+    /// Answers a plugin that reads one of the project's files.
+    fn read_for_plugin(&self, _request: ReadRequest<'_>) -> FileReading {
+        FileReading::Missing
+    }
 }
 
 /// Runs a workflow to its end in a scenario. `plugins` are the real ones.
@@ -90,6 +96,7 @@ pub(super) fn run<S: Scenario>(
             tree,
             activity: Arc::new(UntrackedTree),
             files: world.clone(),
+            plugin_files: world.clone(),
             incidents: world,
         },
         factory: None,
@@ -232,6 +239,12 @@ impl<S: Scenario> ProjectFiles for World<S> {
     }
     fn clear(&self, _: &Path) -> io::Result<()> {
         Ok(())
+    }
+}
+
+impl<S: Scenario> PluginFiles for World<S> {
+    fn read_text(&self, request: ReadRequest<'_>) -> Result<FileReading, Halt> {
+        Ok(self.scenario.read_for_plugin(request))
     }
 }
 

@@ -14,6 +14,9 @@ pub(crate) struct Mailbox {
     pub unheard: Vec<String>,
     /// The steering in the prompt of each attempt that is going on.
     in_prompts: BTreeMap<WorkerId, Vec<String>>,
+    /// The workers whose policy is asking another chain only for its opinion. Steering is kept for
+    /// an agent that can act on it.
+    consulting: BTreeSet<WorkerId>,
 }
 
 impl Mailbox {
@@ -27,7 +30,13 @@ impl Mailbox {
                     self.unheard.push(text.clone());
                 }
             }
-            Step::AttemptStarted { .. } => {
+            Step::ChainAsked {
+                may_edit: false, ..
+            } => drop(self.consulting.insert(worker)),
+            Step::CallAnswered { .. } | Step::PhaseEntered { .. } => {
+                self.consulting.remove(&worker);
+            }
+            Step::AttemptStarted { .. } if !self.consulting.contains(&worker) => {
                 self.in_prompts.insert(worker, self.unheard.clone());
             }
             Step::AttemptEnded { verdict, .. } => {

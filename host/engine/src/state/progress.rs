@@ -1,5 +1,7 @@
 //! The part of a run's state that begins anew with each entry into a phase.
 
+use std::mem::swap;
+
 use ralph_model::{
     CommitId, Failure, FailureKind, Recovery, Session, Step, Stored, Verdict, agent_id,
 };
@@ -38,6 +40,18 @@ pub(crate) struct Progress {
     pub shelves: Vec<String>,
     /// Whether the verdict of this entry has been recorded.
     pub is_reviewed: bool,
+    /// Set while the policy asks another chain. The fields from `prompt` to `refusal` are then
+    /// about that chain.
+    detour: Option<Box<Detour>>,
+}
+
+/// A prompt to a chain other than the phase's own.
+#[derive(Debug, Clone, PartialEq)]
+struct Detour {
+    /// The other chain's name.
+    chain: String,
+    /// Where the phase's own chain stands.
+    own: Progress,
 }
 
 /// A call of the policy's, with the answer that a replay gets.
@@ -82,6 +96,12 @@ impl Progress {
                 answer,
                 ..
             } => self.answer(name, request, answer),
+            Step::ChainAsked { chain, .. } => {
+                let mut own = Self::default();
+                self.swap_chain(&mut own);
+                let chain = chain.clone();
+                self.detour = Some(Box::new(Detour { chain, own }));
+            }
             Step::AttemptStarted {
                 attempt,
                 agent,
@@ -110,7 +130,27 @@ impl Progress {
         }
     }
 
+    /// Exchanges all that is about one chain's attempts.
+    fn swap_chain(&mut self, other: &mut Self) {
+        swap(&mut self.prompt, &mut other.prompt);
+        swap(&mut self.agent, &mut other.agent);
+        swap(&mut self.has_had_cooldown, &mut other.has_had_cooldown);
+        swap(&mut self.passed_over, &mut other.passed_over);
+        swap(&mut self.retries, &mut other.retries);
+        swap(&mut self.refusals, &mut other.refusals);
+        swap(&mut self.session, &mut other.session);
+        swap(&mut self.refusal, &mut other.refusal);
+    }
+
+    /// Returns the name of the chain that is being asked, unless that is the phase's own.
+    pub(crate) fn other_chain(&self) -> Option<&str> {
+        Some(&self.detour.as_ref()?.chain)
+    }
+
     fn resume(&mut self, after_stop: bool) {
+        if let Some(detour) = &mut self.detour {
+            detour.own.resume(after_stop);
+        }
         if let PromptState::Due { after_ms } = &mut self.prompt {
             *after_ms = 0;
         }
@@ -136,6 +176,9 @@ impl Progress {
             answer: answer.clone(),
         });
         self.committed = None;
+        if let Some(mut detour) = self.detour.take() {
+            self.swap_chain(&mut detour.own);
+        }
         // Once the chain has given up, it stays so for the rest of this entry.
         if !matches!(self.prompt, PromptState::GaveUp(_)) {
             self.prompt = PromptState::Idle;

@@ -49,10 +49,12 @@ impl<'a> AgentChain<'a> {
         }
     }
 
-    /// Stops a pipeline whose agent has a question. In a loop or a story, the policy deals with it.
+    /// Stops a pipeline whose agent has a question. The policy deals with one in a loop or a story,
+    /// and with one from another chain.
     fn park_if_asking(&mut self, report: AgentReport) -> Result<AgentReport, Halt> {
         let is_pipeline = self.worker.workflow.repeat.is_none();
-        let Some(question) = report.question().filter(|_| is_pipeline) else {
+        let is_own = self.worker.state.progress.other_chain().is_none();
+        let Some(question) = report.question().filter(|_| is_pipeline && is_own) else {
             return Ok(report);
         };
         let question = text::head(&question, QUESTION_LENGTH).to_owned();
@@ -211,6 +213,9 @@ impl<'a> AgentChain<'a> {
         }
         if let Some(story) = worker.state.story() {
             set("RALPH_STORY", &story.id.replace('\0', ""));
+        }
+        if let Some(chain) = worker.state.progress.other_chain() {
+            set("RALPH_CHAIN", chain);
         }
         if let Some(unit) = worker.state.unit() {
             set("RALPH_UNIT", &unit.id);

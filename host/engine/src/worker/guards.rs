@@ -144,6 +144,10 @@ fn findings(worker: &mut Worker) -> Result<Vec<Finding>, Halt> {
     if worker.work_phase().is_some_and(|it| !it.guards.is_empty()) {
         subject += &worker.phase_name();
     }
+    // A guard may read ignored files, which the fingerprint leaves out.
+    if let version @ 1.. = worker.tree().ignored_version() {
+        subject += &format!("+{version}");
+    }
     match worker.state().checks.findings_for(&subject) {
         Some(findings) => Ok(findings.to_vec()),
         None => ask_guards(worker, subject, |_| true),

@@ -12,6 +12,7 @@ pub(crate) mod commits;
 pub(crate) mod graph;
 pub(crate) mod guards;
 mod messages;
+mod other_chain;
 pub(crate) mod phase;
 mod prompts;
 pub(crate) mod reconcile;

@@ -1,12 +1,12 @@
 //! The host's side of a policy's calls. Each call is journalled with its answer, and answered from
 //! the journal when the policy runs again after a crash.
 
-use ralph_model::checkout::IgnoreRule;
+use ralph_model::checkout::{FileReading, IgnoreRule, ReadRequest};
 use ralph_model::ports::{Ignored, PhaseHost, Rendered, RunHost};
 use ralph_model::{
     Answer, ChangedFile, CheckReport, CommitResult, Counter, Diagnostic, Halt, Outcome, Patch,
-    ReceiptSection, Since, Step, Submission, UnitResult, WorkItem, WorkPhase, WorkUnit, digest,
-    text,
+    ReceiptSection, Since, Step, Stored, Submission, UnitResult, WorkItem, WorkPhase, WorkUnit,
+    digest, text,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::chain::AgentChain;
 use super::view::RunView;
-use super::{Worker, artifacts, audit, commits, guards, prompts};
+use super::{Worker, artifacts, audit, commits, guards, other_chain, prompts};
 use crate::source::units;
 use crate::state::{PromptState, REVISION_CALL};
 
@@ -194,6 +194,15 @@ impl RunHost for Execution<'_> {
         self.saw_checks_pass = self.query("checks-pass", &(), |view| view.checks_pass())?;
         Ok(self.saw_checks_pass)
     }
+
+    fn read_file(&mut self, request: ReadRequest<'_>) -> Result<FileReading, Halt> {
+        // A file may be secret, so it is a blob however small it is. Records are shown to others.
+        let blob = self.query("read-file", &request.path, |view| {
+            let reading = serde_json::to_vec(&view.read_file(request)?)?;
+            Ok(view.worker.context.journal.put_blob(&reading)?)
+        })?;
+        self.view.worker.load(&Stored::Blob(blob))
+    }
 }
 
 impl PhaseHost for Execution<'_> {
@@ -229,6 +238,29 @@ impl PhaseHost for Execution<'_> {
                 worker.record(Step::AnswerRefused { feedback })?;
             }
             AgentChain::new(worker, work).ask(&prompt)
+        })
+    }
+
+    fn chains(&self) -> Vec<String> {
+        self.work.other_chains.keys().cloned().collect()
+    }
+
+    fn ask_chain(&mut self, chain: &str, prompt: &str, read_only: bool) -> Result<Answer, Halt> {
+        self.count_prompt()?;
+        let phase = other_chain::phase_for(self.work, chain, read_only)?;
+        let contract = self.work.artifact.as_ref();
+        let saved = match contract {
+            Some(contract) => self.call("save-artifact", &(), |worker, _| {
+                other_chain::save_artifact(worker, contract)
+            })?,
+            None => None,
+        };
+        self.call("ask-chain", &(chain, prompt, read_only), |worker, _| {
+            let answer = other_chain::ask(worker, &phase, chain, prompt)?;
+            if let Some(contract) = contract {
+                other_chain::restore_artifact(worker, contract, saved.as_deref())?;
+            }
+            Ok(answer)
         })
     }
 

@@ -64,7 +64,10 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
     }
     if let Some(shelf) = reconciled.shelf {
         let phase = worker.phase_name();
-        let reason = format!("edited during `{phase}`, which may not edit");
+        let reason = match worker.state.progress.other_chain() {
+            Some(chain) => format!("edited by the chain `{chain}`, which may not edit"),
+            None => format!("edited during `{phase}`, which may not edit"),
+        };
         let remark = format!(
             "Taken out, being {reason}: {}. They are in `{}`.",
             list(&shelf.paths),

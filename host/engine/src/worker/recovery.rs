@@ -27,8 +27,10 @@ fn line_up<'a>(worker: &mut Worker, work: &'a WorkPhase) -> Vec<&'a Agent> {
     let now = worker.context.clock.now();
     let progress = &worker.state.progress;
     let mut agents: Vec<_> = work.chain.agents.iter().collect();
-    // Each try at a story begins with another agent of the chain.
-    if let Some(Assignment::Candidate { number, .. }) = &worker.state.assignment {
+    // Each try at a story begins with another agent of the phase's own chain.
+    if let Some(Assignment::Candidate { number, .. }) = &worker.state.assignment
+        && progress.other_chain().is_none()
+    {
         let first = (*number as usize - 1) % agents.len().max(1);
         agents.rotate_left(first);
     }

@@ -1,6 +1,9 @@
 //! What routers and guards may read of a run. Their calls are not journalled; only their verdicts
 //! are.
 
+use std::path::{Component, Path};
+
+use ralph_model::checkout::{FileReading, ReadRequest};
 use ralph_model::ports::RunHost;
 use ralph_model::{ChangedFile, Counter, Halt, Patch, PluginUse, Since, WorkItem};
 use serde_json::{Value, json};
@@ -111,5 +114,13 @@ impl RunHost for RunView<'_> {
 
     fn checks_pass(&mut self) -> Result<bool, Halt> {
         CheckRunner::new(self.worker).have_passed()
+    }
+
+    fn read_file(&mut self, request: ReadRequest<'_>) -> Result<FileReading, Halt> {
+        let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if request.path.is_empty() || !Path::new(request.path).components().all(is_plain) {
+            return Ok(request.refusal("a path is from the project, and has no `..`"));
+        }
+        self.worker.env.plugin_files.read_text(request)
     }
 }

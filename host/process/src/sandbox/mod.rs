@@ -411,6 +411,19 @@ impl Sandbox {
         }
     }
 
+    /// Whether a rule hides a part of `directory` that holds `file`, whatever the tier can enforce.
+    /// `file` is a path from there with no link in it.
+    pub fn hides_within(&self, directory: &Path, file: &Path) -> bool {
+        // Some file systems take no notice of case.
+        let lower = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
+        let directory = paths::real_path(directory);
+        self.config.rules.hidden.iter().any(|hidden| {
+            let hidden = self.host_path(&paths::real_path(hidden));
+            let part = hidden.strip_prefix(&directory);
+            part.is_ok_and(|part| part != "" && lower(file).starts_with(lower(part)))
+        })
+    }
+
     /// Returns the real paths of what processes cannot leave changed.
     pub fn protected_paths(&self) -> Vec<PathBuf> {
         if self.config.tier == Tier::Off {

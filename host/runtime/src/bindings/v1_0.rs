@@ -67,7 +67,9 @@ pub(crate) mod router {
 pub(crate) mod guard {
     wasmtime::component::bindgen!({
         path: "wit",
-        world: "guard-plugin",
+        inline: "package ralph:runtime; world guard-plugin {
+            export ralph:plugin/guard@1.1.0;
+        }",
         imports: { default: trappable },
         with: {
             "ralph:plugin/types": super::host::ralph::plugin::types,

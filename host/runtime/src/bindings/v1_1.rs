@@ -4,6 +4,7 @@ pub(crate) mod host {
     wasmtime::component::bindgen!({
         path: "wit",
         inline: "package ralph:runtime; world additions {
+            import ralph:plugin/guard-host@1.1.0;
             import ralph:plugin/process-host@1.1.0;
             import ralph:plugin/usage-host@1.1.0;
         }",

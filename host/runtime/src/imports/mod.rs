@@ -4,6 +4,7 @@
 //! Returning an error traps the plugin, and stops the run.
 
 mod attempt;
+mod guard;
 mod phase;
 mod process;
 mod usage;

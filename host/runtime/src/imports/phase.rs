@@ -1,5 +1,6 @@
 //! `run-host` and `phase-host` in `wit/host.wit`: the calls of policies, routers and guards.
 
+use ralph_model::checkout::{FileReading, ReadRequest};
 use ralph_model::ports::{Ignored, Rendered};
 use ralph_model::{Action, Answer};
 use wasmtime::Result;
@@ -78,6 +79,21 @@ impl run_host::HostRun for Guest {
         self.with_run(|run| run.checks_pass())
     }
 
+    fn read_file(&mut self, _: Resource<Run>, path: String) -> Fallible<Option<String>, String> {
+        self.meter.count_file_read()?;
+        let request = ReadRequest {
+            path: &path,
+            may_read_ignored: self.require(Action::ReadIgnored).is_ok(),
+        };
+        Ok(
+            match self.with_run_uncounted(|run| run.read_file(request))? {
+                FileReading::Text(text) => Ok(Some(text)),
+                FileReading::Missing => Ok(None),
+                FileReading::Refused(reason) => Err(reason),
+            },
+        )
+    }
+
     fn drop(&mut self, _: Resource<Run>) -> Result<()> {
         Ok(())
     }
@@ -129,6 +145,22 @@ impl phase_host::HostPhase for Guest {
     fn refuse(&mut self, _: Handle, feedback: String) -> Fallible<Resource<AgentReport>> {
         self.require(Action::AskAgent)?;
         let answer = self.with_phase(|phase| phase.refuse(feedback))?;
+        report_of(self, answer)
+    }
+
+    fn chains(&mut self, _: Handle) -> Result<Vec<String>> {
+        self.with_phase(|phase| Ok(phase.chains()))
+    }
+
+    fn ask_chain(
+        &mut self,
+        _: Handle,
+        chain: String,
+        prompt: String,
+        read_only: bool,
+    ) -> Fallible<Resource<AgentReport>> {
+        self.require(Action::AskChain)?;
+        let answer = self.with_phase(|phase| phase.ask_chain(&chain, &prompt, read_only))?;
         report_of(self, answer)
     }
 

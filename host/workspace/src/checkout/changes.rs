@@ -90,12 +90,12 @@ fn backlog_additions(checkout: &Checkout) -> Result<Option<Patch>> {
     }
     let old = BTreeSet::from_iter(old.lines());
     let new = text(&checkout.store.get(blob)?);
-    let added = new.lines().filter(|line| !old.contains(line));
-    let added: String = added.flat_map(|line| ["+", line, "\n"]).collect();
+    let added = (1..).zip(new.lines()).filter(|it| !old.contains(it.1));
+    let hunk = |(number, line): (u32, &str)| format!("@@ -0,0 +{number} @@\n+{line}\n");
     Ok(Some(Patch {
         path: checkout.shown(path),
         kind: ChangeKind::Modified,
-        hunks: format!("@@ @@\n{added}"),
+        hunks: added.map(hunk).collect(),
     }))
 }
 

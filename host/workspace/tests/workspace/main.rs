@@ -9,6 +9,7 @@ mod delivery;
 mod hooks;
 mod layouts;
 mod ownership;
+mod plugin_files;
 mod support;
 mod trials;
 mod undo;

@@ -99,6 +99,12 @@ impl Project {
         self
     }
 
+    /// Hides a path of the project from agents.
+    pub(crate) fn hiding(mut self, path: &str) -> Self {
+        self.sandbox = self.sandbox.hiding([self.directory.join(path)]);
+        self
+    }
+
     /// Has runs deliver their work as uncommitted changes.
     pub(crate) fn without_commits(mut self) -> Self {
         self.workflow.committer = Committer::Nobody;

@@ -1,6 +1,8 @@
 //! Keeps keys and `.env` files out of commits. It knows keys by their published formats, so it
 //! seldom raises a false alarm, and misses a password that looks like any other word.
 
+use std::collections::BTreeSet;
+
 use ralph_plugin_sdk::{
     ChangeKind, Finding, Globs, Guard, Patch, Run, Severity, Since, export_guard,
 };
@@ -51,24 +53,43 @@ struct Secrets;
 impl Guard for Secrets {
     fn inspect(run: &Run) -> Result<Vec<Finding>, String> {
         let settings: Settings = run.settings_as()?;
-        // A key that one commit adds and the next removes would still be in the history.
-        let patches = run
+        let present = run
             .patches(Since::Accepted)
             .into_iter()
-            .chain(run.pending_patches());
-        let suspects = patches
-            .filter(|it| it.kind != ChangeKind::Deleted && settings.allow.find(&it.path).is_none());
-        let finding = |patch: Patch| {
+            .map(|it| (it, true));
+        // A key that one commit adds and the next removes would still be in the history. Its line
+        // there says nothing of the file as it is now.
+        let earlier = run.pending_patches().into_iter().map(|it| (it, false));
+        let mut seen = BTreeSet::new();
+        let mut findings = Vec::new();
+        for (patch, is_present) in present.chain(earlier) {
+            if patch.kind == ChangeKind::Deleted || settings.allow.find(&patch.path).is_some() {
+                continue;
+            }
+            let Some((what, line)) = first_secret(&patch) else {
+                continue;
+            };
             // The finding goes into prompts and receipts, so it never quotes the secret.
-            let what = secret_file(&patch).or_else(|| patch.added().find_map(secret_in))?;
-            Some(Finding::at(
-                &patch.path,
-                Severity::BlocksCommit,
-                format!("it holds {what}"),
-            ))
-        };
-        Ok(suspects.filter_map(finding).collect())
+            let message = format!("it holds {what}");
+            let finding = Finding::at(&patch.path, Severity::BlocksCommit, message);
+            if seen.insert((patch.path, what)) {
+                match line.filter(|_| is_present) {
+                    Some(line) => finding.report_on_line(line),
+                    None => findings.push(finding),
+                }
+            }
+        }
+        Ok(findings)
     }
+}
+
+/// Describes the first secret that a patch adds, with its line unless it is the whole file.
+fn first_secret(patch: &Patch) -> Option<(&'static str, Option<u32>)> {
+    if let Some(what) = secret_file(patch) {
+        return Some((what, None));
+    }
+    let mut lines = patch.numbered_added();
+    lines.find_map(|(number, line)| Some((secret_in(line)?, Some(number))))
 }
 
 /// Describes a new file whose name marks it as secret. One that is already in the repository is

@@ -1,7 +1,7 @@
 //! Points out tests that were deleted, skipped or stripped of assertions. It counts telltale
 //! lines, so a reviewer has the last word unless the user sets `refuse`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ralph_plugin_sdk::{
     ChangeKind, Finding, Globs, Guard, Patch, Run, Severity, Since, export_guard,
@@ -83,19 +83,30 @@ impl Guard for TestTampering {
         };
         let patches = run.patches(Since::Accepted);
         let moves = Moves::of(&patches);
-        let finding = |patch: &Patch| {
-            Some(Finding::at(
-                &patch.path,
-                severity,
-                tampering(patch, &moves)?,
-            ))
-        };
-        Ok(patches
+        let mut findings = Vec::new();
+        for patch in patches
             .iter()
             .filter(|it| settings.allow.find(&it.path).is_none())
-            .filter_map(finding)
-            .collect())
+        {
+            let Some(message) = tampering(patch, &moves) else {
+                continue;
+            };
+            let finding = Finding::at(&patch.path, severity, message);
+            match first_skip(patch) {
+                Some(line) => finding.report_on_line(line),
+                None => findings.push(finding),
+            }
+        }
+        Ok(findings)
     }
+}
+
+/// Returns the first new line that skips a test. What was removed has no line to point to.
+fn first_skip(patch: &Patch) -> Option<u32> {
+    let removed = BTreeSet::from_iter(patch.removed().map(str::trim));
+    let is_new_skip = |line: &str| count(&[line], SKIPS) > 0 && !removed.contains(line.trim());
+    let (number, _) = patch.numbered_added().find(|(_, line)| is_new_skip(line))?;
+    Some(number)
 }
 
 /// The files that gain and lose each line, so that a test which moves is not taken for lost.

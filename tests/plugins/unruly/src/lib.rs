@@ -5,19 +5,36 @@ use std::time::{Duration, SystemTime};
 
 use ralph_plugin_sdk::{
     Adapter, Attempt, Choice, Edge, Event, Exit, Failure, Outcome, Parser, Phase, Policy, Router,
-    Run, Stop, export_adapter, export_parser, export_policy, export_router,
+    Run, Stop, Submission, export_adapter, export_parser, export_policy, export_router,
 };
 
 #[derive(Default)]
 struct Unruly;
 
-/// The settings are `{"behaviour":"word"}`.
+/// Returns a setting. The settings are such as `{"behaviour":"word"}`.
+fn setting<'a>(settings: &'a str, key: &str) -> &'a str {
+    let mut words = settings.split('"').skip_while(|word| *word != key);
+    words.nth(2).unwrap_or_default()
+}
+
 fn behaviour(settings: &str) -> &str {
-    settings
-        .split('"')
-        .skip_while(|word| *word != "behaviour")
-        .nth(2)
-        .unwrap_or_default()
+    setting(settings, "behaviour")
+}
+
+/// Has `chain` judge `hello.txt`, and refuses the agent's answer with that verdict.
+fn second_opinion(phase: &Phase, chain: &str) -> Result<Outcome, Stop> {
+    let read = || {
+        phase
+            .run()
+            .read_file("hello.txt")
+            .map(Option::unwrap_or_default)
+    };
+    phase.ask_agent("Change something.")?;
+    let verdict = phase.ask_chain(chain, &format!("Judge: {}", read()?), true)?;
+    let is_kept = matches!(phase.collect_artifact(), Submission::Accepted(_));
+    let summary = format!("artifact kept: {is_kept}, file: {}", read()?);
+    phase.refuse(&verdict.final_text())?;
+    Ok(Outcome::success(summary))
 }
 
 fn misbehave(behaviour: &str) {
@@ -48,6 +65,13 @@ impl Policy for Unruly {
             "call-for-ever" => loop {
                 phase.run().task();
             },
+            "second-opinion" => return second_opinion(phase, setting(&settings, "chain")),
+            "read-outside" => {
+                let read =
+                    ["../notes.txt", "/project/notes.txt"].map(|it| phase.run().read_file(it));
+                return Ok(Outcome::success(format!("{read:?}")));
+            }
+            "name-item" => return Ok(Outcome::success(format!("{:?}", phase.run().item()))),
             "ungranted-action" => drop(phase.run_checks()),
             "flood" => return Ok(Outcome::success("x".repeat(100 << 20))),
             "look-around" => {

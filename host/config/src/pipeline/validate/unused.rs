@@ -51,12 +51,13 @@ pub(crate) fn warn_of_misspelt_drains(inputs: Inputs, report: &mut Report) {
     }
 }
 
-/// Warns of drains, chains and artifacts that no graph uses. `elsewhere` has the drains of the
+/// Warns of drains, chains and artifacts that no graph uses. `elsewhere` has the phases of the
 /// other graphs. Each table gets one warning, since generated files have many such entries.
-pub(crate) fn warn_of_drains(inputs: Inputs, elsewhere: &[String], report: &mut Report) {
+pub(crate) fn warn_of_drains(inputs: Inputs, elsewhere: &[PhaseSpec], report: &mut Report) {
     let settings = inputs.settings;
     let mut used = used_drains(inputs.file);
-    used.extend(elsewhere.iter().map(String::as_str));
+    used.insert(drains::REVIEW);
+    used.extend(elsewhere.iter().filter_map(|it| it.drain.as_deref()));
     let mut artifacts = inputs.contracts.drains();
     artifacts.retain(|(drain, at)| !used.contains(drain) && at.file_name() != BUNDLED);
 
@@ -69,10 +70,12 @@ pub(crate) fn warn_of_drains(inputs: Inputs, elsewhere: &[String], report: &mut 
         .agent_drains
         .keys()
         .filter(|it| !used.contains(it.as_str()));
+    let mut phases = inputs.file.pipeline.phases.values().chain(elsewhere);
+    let may_ask_any = phases.any(|phase| phase.may_ask_chains(inputs.inventory));
     let chains = settings
         .agent_chains
         .keys()
-        .filter(|it| !used_chains.contains(it.as_str()));
+        .filter(|it| !may_ask_any && !used_chains.contains(it.as_str()));
     for (table, verb, names) in [
         ("agent_drains", "has the drain", Vec::from_iter(bindings)),
         ("agent_chains", "uses the chain", Vec::from_iter(chains)),

@@ -45,7 +45,7 @@ function Findings({ findings }: Pick<Commit, "findings">) {
     <Card title="Guard findings">
       {findings.length === 0 && <p className="muted">The guards reported nothing.</p>}
       <ul className="icon-list">
-        {findings.map(({ guard, path, message, severity }, i) => (
+        {findings.map(({ guard, path, line, message, severity }, i) => (
           <li key={i}>
             <ToneIcon tone={severity === "note" ? "caution" : "bad"} />
             <div className="grow">
@@ -53,7 +53,7 @@ function Findings({ findings }: Pick<Commit, "findings">) {
               <p className="meta">
                 <span>{SEVERITIES[severity]}</span>
                 <span>{guard}</span>
-                {path && <span className="mono">{path}</span>}
+                {path && <span className="mono">{line ? `${path}:${String(line)}` : path}</span>}
               </p>
             </div>
           </li>

@@ -12,7 +12,7 @@ const KEY: &str = concat!("ghp_", "0123456789abcdefghijABCDEFGHIJ012345");
 fn a_key_or_an_env_file_goes_back_to_the_agent_and_is_never_committed() {
     let run = Project::pipeline()
         .on("development", |agent| {
-            agent.write("hello.txt", KEY);
+            agent.write("hello.txt", &format!("one\ntwo\n{KEY}"));
             agent.write(".env", "");
             agent.write(".env.example", "");
         })
@@ -28,9 +28,10 @@ fn a_key_or_an_env_file_goes_back_to_the_agent_and_is_never_committed() {
     let remarks = run.remarks();
     assert_has(
         &remarks,
-        "`hello.txt`: it holds a GitHub token (guard `secrets`)",
+        "`hello.txt:3`: it holds a GitHub token (guard `secrets`)",
     );
     assert_has(&remarks, "`.env`: it holds environment settings");
+    assert_has(&run.prompt("development_commit"), "`hello.txt:3`");
     assert_lacks(&remarks, KEY);
     assert_lacks(&run.prompt("development_commit"), KEY);
 }
@@ -143,7 +144,7 @@ fn tampering_with_tests_is_pointed_out() {
     let remarks = tamper_with_tests("", Paused).receipt().review;
     let expected = [
         "`tests/test_gone.py`: this test file was deleted (guard `test-tampering`).",
-        "`tests/test_skipped.py`: 1 test skipped (guard `test-tampering`).",
+        "`tests/test_skipped.py:1`: 1 test skipped (guard `test-tampering`).",
         "`tests/test_weak.py`: 1 assertion removed (guard `test-tampering`).",
     ];
     assert_eq!(remarks, expected);
