@@ -41,14 +41,14 @@ impl ApiAgent {
     /// Starts the watchdog, and makes a toolbox whose commands get none of the agent's keys.
     pub(crate) fn new(context: &AttemptContext) -> Result<Self, Halt> {
         let request = &context.request;
-        let granted = context.grants.keys.values();
-        let key_variables = granted.chain(&request.agent.key_variable);
+        let granted = context.grants.key_variables();
+        let key_variables = Vec::from_iter(granted.chain(request.agent.key_variable.as_deref()));
         let mut toolbox = context.toolbox()?;
-        let withheld = key_variables.clone().map(|name| (name.clone(), None));
+        let withheld = key_variables.iter().map(|name| (name.to_string(), None));
         toolbox.env.extend(withheld);
         Ok(Self {
             toolbox,
-            masker: Masker::of(key_variables.flat_map(std::env::var)),
+            masker: Masker::of(key_variables.iter().flat_map(std::env::var)),
             head: ResponseHead::default(),
             response: None,
             monitor: Monitor::new(request, false, Arc::clone(&context.observer)),

@@ -47,10 +47,7 @@ fn send(
     time_limit: Duration,
 ) -> Result<Response<Body>, ureq::Error> {
     let is_local = request.url.parse::<Host>().is_ok_and(|it| it.is_loopback());
-    let client = ralph_util::http::config()
-        .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
-        .http_status_as_error(false)
-        .max_redirects(0)
+    let client = ralph_util::http::for_plugin(is_local)
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_global(Some(time_limit + CONNECT_TIMEOUT))
         .build()

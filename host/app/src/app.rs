@@ -207,7 +207,15 @@ impl App {
     pub fn sandbox(&self, settings: &SandboxSettings) -> Result<Sandbox, Diagnostic> {
         let mut settings = settings.clone();
         settings.mode = self.library.rules.sandbox_mode(settings.mode);
+        let services = [Interface::WorkSource, Interface::Observer];
+        for plugin in self.runtime.catalog().plugins() {
+            if services.iter().any(|it| plugin.interfaces.contains(it)) {
+                let variables = plugin.manifest.grants.key_variables();
+                settings.keys.extend(variables.map(String::from));
+            }
+        }
         secrets::declare(&settings.secrets);
+        secrets::declare(&settings.keys);
         let sandbox = self
             .runtime
             .catalog()

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use ralph_model::{
-    Agent, Backlog, Chain, Contract, Diagnostic, Interface, SandboxSettings, ToolSettings,
-    WatchdogSettings, Workflow,
+    Agent, Backlog, Chain, Contract, Diagnostic, Interface, PluginUse, SandboxSettings,
+    ToolSettings, WatchdogSettings, Workflow,
 };
 
 use crate::agents::{self, AgentOverrides};
@@ -81,6 +81,17 @@ impl Configuration {
         self.settings.sandbox()
     }
 
+    /// Returns the observers that are on, each with its settings.
+    pub fn observers(&self) -> Vec<PluginUse> {
+        self.settings.observers()
+    }
+
+    /// Returns a tracker or a work source with its settings. It fails if the plugin can make
+    /// requests, and the project's settings for it await the user's trust.
+    pub fn tracker(&self, name: &str, inventory: &dyn Inventory) -> Result<PluginUse, Diagnostic> {
+        self.settings.tracker(name, &self.project, inventory)
+    }
+
     /// Reads `mcp.toml`, and returns the tools' settings that are in force.
     pub fn tools(&mut self) -> Result<ToolSettings, Diagnostic> {
         tools::read(&self.project, &mut self.warnings)
@@ -108,9 +119,11 @@ impl Configuration {
     pub fn requests(
         &self,
         of_other_files: Vec<TrustRequest>,
+        inventory: &dyn Inventory,
     ) -> Result<Vec<TrustRequest>, Diagnostic> {
         let mut requests = self.settings.permissions.clone();
         requests.extend_from_slice(&self.settings.agent_requests);
+        requests.extend(self.settings.tracker_requests(inventory));
         requests.extend(of_other_files);
         requests.extend(tools::requests(&self.project)?);
         Ok(requests)

@@ -130,7 +130,8 @@ fn of_permissions(settings: &Settings) -> Vec<Origin> {
         origins.extend(of_document(SETTINGS, &alone));
     }
     for origin in &mut origins {
-        let needs_trust = settings.permissions.iter().any(|it| it.key == origin.key);
+        let is_within = |key: &str| origin.key == key || origin.key.starts_with(&format!("{key}."));
+        let needs_trust = settings.permissions.iter().any(|it| is_within(&it.key));
         origin.in_force = settings.is_trusted || !needs_trust;
     }
     origins

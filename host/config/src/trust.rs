@@ -40,7 +40,7 @@ impl TrustRequest {
     pub(crate) fn is_permission(&self) -> bool {
         match self.key.split('.').collect::<Vec<_>>()[..] {
             ["agents", .., last] => ENDPOINT_KEYS.contains(&last),
-            ["sandbox", _, ..] | ["notify"] | ["general", "in_place"] => true,
+            ["sandbox" | "observers", _, ..] | ["notify"] | ["general", "in_place"] => true,
             _ => false,
         }
     }
@@ -64,6 +64,12 @@ impl TrustRequest {
                 "let agents use, and so perhaps leave the sandbox through, the socket"
             }
             "sandbox.network" => "let agents reach",
+            _ if key.starts_with("observers.") => {
+                &format!("set which plugin is told of each run, and how: {key:?} =")
+            }
+            _ if key.starts_with("trackers.") => {
+                &format!("set up a plugin that makes requests with your keys: {key:?} =")
+            }
             _ if key.starts_with("web_") => {
                 &format!("let the web tools reach private addresses: {key:?} =")
             }

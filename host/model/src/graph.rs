@@ -116,6 +116,18 @@ pub struct PluginUse {
     pub settings: Value,
 }
 
+impl PluginUse {
+    /// Returns the address that a work source or an observer may reach beyond its grants.
+    pub fn base_url(&self) -> Option<&str> {
+        self.settings["base_url"].as_str()
+    }
+
+    /// Returns the variable that the settings name for a work source's or an observer's key.
+    pub fn key_variable(&self) -> Option<&str> {
+        self.settings["api_key_env"].as_str()
+    }
+}
+
 /// A bound on the entries into a phase. At the bound, a move to the phase resets the counter and
 /// goes on to another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -156,7 +156,7 @@ pub enum Measure {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grants {
-    /// Programs that an adapter may start, by name.
+    /// Programs that an adapter or a work source may start, by name.
     pub programs: Vec<String>,
     /// Variables that the adapter may set or withhold. A `*` matches any text.
     pub env: Vec<String>,
@@ -181,7 +181,8 @@ pub struct Grants {
     pub logs: Vec<String>,
     /// Files, each `DIRECTORY/NAME`, that it may put in the project for the length of an attempt.
     pub lends: Vec<String>,
-    /// The hosts that the adapter may send requests to, each with the variable that holds its key.
+    /// The hosts that the plugin may send requests to, each with the variable that holds its key.
+    /// An empty name stands for no key.
     pub keys: BTreeMap<String, String>,
     /// The host calls that the plugin may make.
     pub actions: Vec<Action>,
@@ -194,6 +195,12 @@ pub struct Grants {
 }
 
 impl Grants {
+    /// Returns the variables that hold the keys of the granted hosts.
+    pub fn key_variables(&self) -> impl Iterator<Item = &str> {
+        let names = self.keys.values().map(String::as_str);
+        names.filter(|name| !name.is_empty())
+    }
+
     /// Whether the adapter may set or withhold this variable.
     pub fn allows_variable(&self, name: &str) -> bool {
         self.env

@@ -29,6 +29,11 @@ pub struct SandboxSettings {
     /// The only hosts that may be reached, each a name, `*.name` or an address, perhaps with a
     /// port. Default: open.
     pub network: Option<Vec<Host>>,
+    /// The variables that hold the keys of work sources and observers. A process gets one only if
+    /// it is allowed by its exact name, even with the sandbox off.
+    #[schemars(skip)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<String>,
 }
 
 impl SandboxSettings {

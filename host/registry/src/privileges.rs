@@ -8,7 +8,7 @@ use ralph_model::{Host, Login, Manifest, name_matches};
 use serde::{Deserialize, Serialize};
 
 /// The kinds of privilege: each one's key in a manifest, and the words that follow "It may".
-const KINDS: [(&str, &str); 19] = [
+const KINDS: [(&str, &str); 21] = [
     ("actions", ""),
     ("programs", "start the program"),
     ("env", "set or withhold the variable"),
@@ -27,6 +27,8 @@ const KINDS: [(&str, &str); 19] = [
     ),
     ("temp", "have the temporary folder named in the variable"),
     ("project_files", "hide from git and from guards"),
+    ("locations", "find, read and change a backlog at"),
+    ("companions", "read, beside a backlog, the file"),
     ("skills", "have ralph's skills written to"),
     ("aliases", "also answer to the name"),
     ("stock_lines", "take the place of the command line"),
@@ -34,6 +36,10 @@ const KINDS: [(&str, &str); 19] = [
 ];
 /// The words for each value of the kind `actions`.
 const ACTIONS: &[(&str, &str)] = &[
+    (
+        "use-folder",
+        "read and change the files in its backlog's folder",
+    ),
     ("ask-agent", "prompt your agents, which costs money"),
     (
         "ask-chain",
@@ -81,6 +87,7 @@ pub fn privileges(manifest: &Manifest) -> Vec<Privilege> {
 fn own_privileges(manifest: &Manifest) -> Vec<Privilege> {
     let grants = &manifest.grants;
     let keys = grants.keys.iter();
+    let backlog = manifest.backlog.clone().unwrap_or_default();
     // These are in the order of `KINDS`.
     let values: [Vec<String>; KINDS.len()] = [
         grants.actions.iter().map(ToString::to_string).collect(),
@@ -98,6 +105,8 @@ fn own_privileges(manifest: &Manifest) -> Vec<Privilege> {
         grants.logins.iter().filter_map(Login::privilege).collect(),
         grants.temp.clone(),
         manifest.project_files.clone(),
+        backlog.locations,
+        backlog.companions,
         manifest.skills.iter().flatten().cloned().collect(),
         manifest.aliases.clone(),
         manifest.stock_lines.clone(),
@@ -117,6 +126,9 @@ impl fmt::Display for Privilege {
         let words = |table: &[(&str, &'static str)], key: &str| {
             table.iter().find(|it| it.0 == key).map_or("", |it| it.1)
         };
+        if let ("keys", Some(host)) = (self.kind, self.value.strip_suffix('=')) {
+            return write!(formatter, "make requests, with no key, to {host:?}");
+        }
         match self.kind {
             "actions" => formatter.write_str(words(ACTIONS, &self.value)),
             kind => write!(formatter, "{} {:?}", words(&KINDS, kind), self.value),

@@ -8,7 +8,9 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use ralph_config::{Dollars, RULES_FILE, SCRIPT_ADAPTER, TimeLimit};
-use ralph_model::{Agent, Interface, Manifest, Measure, PluginUse, SandboxMode, Workflow};
+use ralph_model::{
+    Agent, Grants, Host, Interface, Manifest, Measure, PluginUse, SandboxMode, Workflow,
+};
 use ralph_process::Tier;
 use ralph_runtime::Plugin;
 use serde::Deserialize;
@@ -151,6 +153,30 @@ impl Rules {
             let forbids =
                 |why| RulesError::ForbidsAgent(layer.path.clone(), agent.name.clone(), why);
             layer.vet_agent(agent, manifest).map_err(forbids)?;
+        }
+        Ok(())
+    }
+
+    /// Checks that every file allows the host and the key that a work source's or an observer's
+    /// settings add to its `grants`.
+    pub fn vet_service(&self, plugin: &PluginUse, grants: &Grants) -> Result<(), RulesError> {
+        let host = match plugin.base_url() {
+            Some(url) => url.parse().ok().map(|host: Host| host.name),
+            None => plugin
+                .key_variable()
+                .and(grants.keys.keys().next().cloned()),
+        };
+        let Some(host) = host else { return Ok(()) };
+        let granted = grants.keys.get(&host).map(String::as_str);
+        let variable = plugin.key_variable().or(granted).unwrap_or_default();
+        let asked = [("keys", format!("{host}={variable}")), ("hosts", host)];
+        let asked = asked.map(|(kind, value)| Privilege { kind, value });
+        for layer in &self.0 {
+            if let Some(excess) = asked.iter().find(|it| layer.grants.caps(it)) {
+                let why = Objection::AboveCeiling(excess.clone());
+                let file = layer.path.clone();
+                return Err(RulesError::ForbidsPlugin(file, plugin.name.clone(), why));
+            }
         }
         Ok(())
     }

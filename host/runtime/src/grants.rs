@@ -1,9 +1,9 @@
-//! Checks what an adapter asks for against the grants in its manifest.
+//! Checks what a plugin asks for against the grants in its manifest.
 
-use ralph_model::{Agent, Grants, Host};
+use ralph_model::{Agent, Grants, Host, PluginUse};
 
 use crate::attempt::ProgramRequest;
-use crate::limits::Violation;
+use crate::limits::{Violation, ensure};
 
 /// Checks that the adapter may start this program, and change the variables that it names.
 pub(crate) fn check_program(
@@ -27,32 +27,52 @@ pub(crate) fn check_program(
 
 /// Checks that the adapter may send a request to `url`, and returns the variable whose key goes
 /// there, if any does.
-///
-/// An adapter may reach the hosts in its `keys` grant, and the user's `base_url` for the agent.
 pub(crate) fn key_variable<'a>(
     agent: &'a Agent,
     grants: &'a Grants,
     url: &str,
-) -> Result<Option<&'a String>, Violation> {
+) -> Result<Option<&'a str>, Violation> {
+    ensure(!grants.keys.is_empty(), Violation::Url(url.to_owned()))?;
+    let base_url = agent.base_url.as_deref();
+    let variable = route(base_url, agent.key_variable.as_deref(), grants, url)?;
+    // What is on this machine may be a gateway to the granted host. No other gets its key.
+    let is_local = url.parse::<Host>().is_ok_and(|host| host.is_loopback());
+    Ok(variable.or(grants.key_variables().next().filter(|_| is_local)))
+}
+
+/// The same as [`key_variable`], for a work source or an observer.
+pub(crate) fn service_key_variable<'a>(
+    plugin: &'a PluginUse,
+    grants: &'a Grants,
+    url: &str,
+) -> Result<Option<&'a str>, Violation> {
+    let has_one_host = plugin.base_url().is_some() || grants.keys.len() == 1;
+    let users_key = plugin.key_variable().filter(|_| has_one_host);
+    route(plugin.base_url(), users_key, grants, url)
+}
+
+/// Checks that `url` is on a host in the grant `keys` or on that of the user's `base_url`, and
+/// returns the variable with that host's key. `users_key` is the one that the user has named.
+fn route<'a>(
+    base_url: Option<&str>,
+    users_key: Option<&'a str>,
+    grants: &'a Grants,
+    url: &str,
+) -> Result<Option<&'a str>, Violation> {
     let refusal = || Violation::Url(url.to_owned());
     let host: Host = url.parse().map_err(|_| refusal())?;
     let is_plain_https = url.starts_with("https://") && host.port == Some(443);
-    let granted_key = grants.keys.get(&host.name).filter(|_| is_plain_https);
-    let users_key = agent.key_variable.as_ref();
+    let granted = grants.keys.get(&host.name).filter(|_| is_plain_https);
+    let granted_key = granted.map(String::as_str).filter(|it| !it.is_empty());
 
-    let base_url = agent.base_url.as_deref().unwrap_or_default();
-    let base_host = base_url.parse::<Host>().ok();
-    let is_same_scheme = base_url.split(':').next() == url.split(':').next();
-    let is_base = is_same_scheme && base_host.as_ref() == Some(&host);
-    if is_base && !grants.keys.is_empty() {
-        // What is on this machine may be a gateway to the granted host. No other gets its key.
-        let gateway_key = grants.keys.values().next().filter(|_| host.is_loopback());
-        return Ok(users_key.or(granted_key).or(gateway_key));
-    }
-    let granted_key = granted_key.ok_or_else(refusal)?;
+    let is_base = base_url.is_some_and(|base| {
+        let is_same_scheme = base.split(':').next() == url.split(':').next();
+        is_same_scheme && base.parse::<Host>().is_ok_and(|it| it == host)
+    });
+    ensure(is_base || granted.is_some(), refusal())?;
     // Where there is a `base_url`, the user's key is for that host alone.
-    let users_key = users_key.filter(|_| base_host.is_none());
-    Ok(users_key.or(Some(granted_key)))
+    let users_key = users_key.filter(|_| is_base || base_url.is_none());
+    Ok(users_key.or(granted_key))
 }
 
 #[cfg(test)]
@@ -75,7 +95,7 @@ mod tests {
             ..Agent::default()
         };
         let found = match key_variable(&agent, &grants, url) {
-            Ok(variable) => variable.map_or("none", String::as_str),
+            Ok(variable) => variable.unwrap_or("none"),
             Err(_) => "refused",
         };
         assert_eq!(found, expected);
@@ -89,6 +109,33 @@ mod tests {
         check(Some(OTHER), Some("OWN"), OTHER, "OWN");
         check(Some(OTHER), Some("OWN"), GRANTED, "USUAL");
         check(Some(LOCAL), None, LOCAL, "USUAL");
+    }
+
+    #[test]
+    fn a_service_gets_no_key_that_is_for_another_host() {
+        const OPEN: &str = "https://open.example/";
+        let keys = [("granted.example", "USUAL"), ("open.example", "")];
+        let grants = Grants {
+            keys: keys.map(|(host, name)| (host.into(), name.into())).into(),
+            ..Grants::default()
+        };
+        for (base_url, users_key, url, expected) in [
+            (None, None, GRANTED, "USUAL"),
+            (None, None, OPEN, "none"),
+            (None, Some("OWN"), OPEN, "none"),
+            (Some(OPEN), Some("OWN"), OPEN, "OWN"),
+            (Some(OPEN), Some("OWN"), GRANTED, "USUAL"),
+            (Some(LOCAL), None, LOCAL, "none"),
+            (Some(LOCAL), Some("OWN"), OTHER, "refused"),
+        ] {
+            let plugin = PluginUse {
+                name: String::new(),
+                settings: serde_json::json!({"base_url": base_url, "api_key_env": users_key}),
+            };
+            let found = service_key_variable(&plugin, &grants, url);
+            let found = found.map_or("refused", |variable| variable.unwrap_or("none"));
+            assert_eq!(found, expected, "{base_url:?} {users_key:?} {url}");
+        }
     }
 
     #[test]

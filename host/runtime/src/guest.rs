@@ -12,6 +12,7 @@ use crate::attempt::AttemptHost;
 use crate::limits::{self, Meter, Ticker, Violation, ensure};
 use crate::log::{Log, LogListener};
 use crate::plugin::Plugin;
+use crate::service::ServiceHost;
 use crate::usage::UsageReports;
 use crate::wasi;
 
@@ -19,6 +20,9 @@ use crate::wasi;
 pub(crate) enum Subject<'a> {
     Adapter(&'a mut dyn AttemptHost),
     Parser,
+    #[allow(dead_code, reason = "nothing calls a work source yet")]
+    WorkSource(&'a dyn ServiceHost),
+    Observer(&'a dyn ServiceHost),
     Policy(&'a mut dyn PhaseHost),
     Router(&'a mut dyn RunHost),
     Guard(&'a mut dyn RunHost),
@@ -31,6 +35,8 @@ impl Subject<'_> {
         match self {
             Self::Adapter(_) => Interface::Adapter,
             Self::Parser => Interface::Parser,
+            Self::WorkSource(_) => Interface::WorkSource,
+            Self::Observer(_) => Interface::Observer,
             Self::Policy(_) => Interface::Policy,
             Self::Router(_) => Interface::Router,
             Self::Guard(_) => Interface::Guard,
@@ -76,6 +82,7 @@ impl Guest {
         table.set_max_capacity(limits::MAX_HANDLES);
         let limits = match subject {
             Subject::Tracker => limits::TRACKER,
+            Subject::WorkSource(_) => limits::TRACKER,
             _ => limits::DEFAULT,
         };
         let guest = Self {

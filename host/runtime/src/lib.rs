@@ -5,7 +5,7 @@
 //! in return arrive in `imports/`, which checks each against the plugin's grants and limits.
 //!
 //! **Invariant:** the only crate that knows WIT or Wasmtime. It starts no process and makes no
-//! request: an adapter does those through the [`AttemptHost`] that its caller passes in.
+//! request: a plugin does those through the [`AttemptHost`] or [`ServiceHost`] that it is given.
 
 #![warn(missing_docs)]
 
@@ -20,10 +20,12 @@ mod imports;
 mod limits;
 mod log;
 mod manifest;
+mod observer;
 mod parser;
 mod plugin;
 mod plugins;
 mod runtime;
+mod service;
 mod usage;
 mod wasi;
 
@@ -34,7 +36,9 @@ pub use attempt::{
 pub use catalog::Catalog;
 pub use log::LogListener;
 pub use manifest::ManifestError;
+pub use observer::RunEvent;
 pub use parser::Parser;
 pub use plugin::{Defect, INTERFACE_VERSION, Plugin, ReadError};
 pub use runtime::{Runtime, SetupError};
+pub use service::{ProgramOutput, ServiceError, ServiceHost, ServiceRequest, ServiceResponse};
 pub use usage::{Overage, UsageReports};

@@ -20,11 +20,11 @@ pub(crate) struct Limits {
     /// The bytes of all of an instance's memories and tables together.
     pub memory: usize,
     /// The bytes that a plugin may pass to the host in one call or result. It is also the limit
-    /// for all its scratch files, and for all that it writes to one process.
+    /// for all the files that it writes, and for all that it writes to one process.
     pub output: usize,
 }
 
-/// The limits of every plugin but a tracker.
+/// The limits of every plugin but a tracker or a work source.
 pub(crate) const DEFAULT: Limits = Limits {
     cpu: Duration::from_secs(5),
     memory: 256 << 20,
@@ -63,8 +63,8 @@ pub(crate) enum Violation {
     FindingBytes(usize),
     #[error("started more than {MAX_PROGRAMS} programs in one attempt")]
     Programs,
-    #[error("wrote more than {} MiB of scratch files", .0 >> 20)]
-    ScratchBytes(usize),
+    #[error("wrote more than {} MiB of files", .0 >> 20)]
+    WrittenBytes(usize),
     #[error("wrote more than {} MiB to one program", .0 >> 20)]
     InputBytes(usize),
     #[error("tried to sleep, but a plugin's clock stands still")]
@@ -127,7 +127,7 @@ pub(crate) struct Meter {
     finding_bytes: usize,
     memory: usize,
     programs: u32,
-    scratch_bytes: usize,
+    written_bytes: usize,
     input_bytes: BTreeMap<ProcessId, usize>,
 }
 
@@ -142,7 +142,7 @@ impl Meter {
             finding_bytes: 0,
             memory: 0,
             programs: 0,
-            scratch_bytes: 0,
+            written_bytes: 0,
             input_bytes: BTreeMap::new(),
         }
     }
@@ -184,11 +184,11 @@ impl Meter {
         ensure(self.programs <= MAX_PROGRAMS, Violation::Programs)
     }
 
-    /// Counts the bytes of one scratch file.
-    pub(crate) fn count_scratch(&mut self, bytes: usize) -> Result<(), Violation> {
+    /// Counts the bytes of one file that the plugin writes.
+    pub(crate) fn count_written(&mut self, bytes: usize) -> Result<(), Violation> {
         let limit = self.limits.output;
-        self.scratch_bytes += bytes;
-        ensure(self.scratch_bytes <= limit, Violation::ScratchBytes(limit))
+        self.written_bytes += bytes;
+        ensure(self.written_bytes <= limit, Violation::WrittenBytes(limit))
     }
 
     /// Counts bytes that an adapter writes to a process.

@@ -73,6 +73,7 @@ fn validate(manifest: &Manifest) -> Result<(), ManifestError> {
         .flat_map(|it| [&it.state, &it.settings, &it.transient, &it.logs, &it.lends])
         .flatten()
         .chain(&manifest.project_files)
+        .chain(manifest.backlog.iter().flat_map(|it| &it.locations))
         .chain(manifest.skills.iter().flatten());
     for path in paths {
         if path.starts_with('/') || path.split('/').any(|part| part == "..") {

@@ -20,3 +20,12 @@ pub fn client(time_limit: Duration) -> ureq::Agent {
         .build()
         .new_agent()
 }
+
+/// The settings for a plugin's requests, which may carry a key. No redirect is followed, every
+/// status is a response, and no proxy is used for a server that `is_local`.
+pub fn for_plugin(is_local: bool) -> ConfigBuilder<AgentScope> {
+    config()
+        .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
+        .http_status_as_error(false)
+        .max_redirects(0)
+}

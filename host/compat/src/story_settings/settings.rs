@@ -119,10 +119,8 @@ impl StorySettings {
         configuration: &Configuration,
         inventory: &dyn Inventory,
     ) -> Result<Vec<TrustRequest>, Diagnostic> {
-        configuration.requests(agent_choice::requests(
-            &self.variables,
-            &inventory.adapters(),
-        )?)
+        let commands = agent_choice::requests(&self.variables, &inventory.adapters())?;
+        configuration.requests(commands, inventory)
     }
 
     /// Returns the agents that would build a story, and makes them the configuration's choice.

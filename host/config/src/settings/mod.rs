@@ -8,6 +8,7 @@ mod checks;
 mod format;
 mod permissions;
 mod read;
+mod services;
 mod validate;
 mod values;
 
@@ -17,5 +18,6 @@ pub(crate) use self::checks::DEFAULT_CHECK_TIMEOUT_MS;
 pub(crate) use self::format::{AgentsFile, ChainEntry, DrainEntry};
 pub(crate) use self::permissions::{AGENT_SCRIPT_KEY, PERMISSION_KEYS};
 pub(crate) use self::read::read;
+pub(crate) use self::services::check_services;
 pub(crate) use self::validate::check_guards;
 pub(crate) use self::values::{ALIAS_DEFAULTS_KEY, ALIASES_KEY, Settings};

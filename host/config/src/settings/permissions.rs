@@ -11,6 +11,7 @@ use toml::{Table, Value};
 
 use super::agent_entry::SCRIPT_ADAPTER;
 use super::format::Notify;
+use super::services::ObserverEntry;
 use super::values::{ALIAS_DEFAULTS_KEY, ALIASES_KEY, Settings};
 use crate::document::{key, table};
 use crate::names::NAMES;
@@ -19,7 +20,7 @@ use crate::trust::{ENDPOINT_KEYS, TrustRequest, untrusted_warning};
 use crate::units::as_text;
 
 /// The top-level keys that are taken out of a project's file whole.
-pub(crate) const PERMISSION_KEYS: [&str; 2] = ["sandbox", "notify"];
+pub(crate) const PERMISSION_KEYS: [&str; 3] = ["sandbox", "notify", "observers"];
 /// The key of the script that the script adapter runs.
 pub(crate) const AGENT_SCRIPT_KEY: &str = "general.agent_cmd";
 /// The keys of an agent that cannot change what is run. Any other can, as `cmd` and flags do.
@@ -109,6 +110,10 @@ pub(super) fn apply(
     }
     settings.general.in_place |= asked.general.in_place;
     settings.notify = Notify::Several([settings.notify.targets(), asked.notify.targets()].concat());
+    for (name, entry) in asked.observers {
+        let own = settings.observers.entry(name);
+        own.or_insert(ObserverEntry::Switch(false)).merge(entry);
+    }
     Ok(())
 }
 
@@ -150,6 +155,9 @@ fn list_requests(asked: &Settings, weaker_mode: Option<&str>) -> Vec<TrustReques
         for (key, value) in ENDPOINT_KEYS.iter().zip(values) {
             ask(&format!("agents.{name}.{key}"), Vec::from_iter(value));
         }
+    }
+    for (name, entry) in &asked.observers {
+        ask(&format!("observers.{name}"), vec![entry.as_text()]);
     }
     requests
 }

@@ -6,7 +6,7 @@ use toml::Table;
 use super::agent_entry::AgentEntry;
 use super::format::{AgentsFile, General};
 use super::values::{ALIAS_DEFAULTS_KEY, ALIASES_KEY, Settings};
-use super::{permissions, validate};
+use super::{permissions, services, validate};
 use crate::document::{Document, Layer, Report, Reporter, key, schema, table};
 use crate::flags::Flags;
 use crate::names::NAMES;
@@ -47,6 +47,7 @@ pub(crate) fn read(
     let mut dropped_keys = Vec::new();
     let mut requested = Table::new();
     let mut agent_requests = Vec::new();
+    let mut project_trackers = Vec::new();
     for (index, path) in user_files.iter().chain(&project_files).enumerate() {
         let Some(mut layer) = Layer::read(path, report)? else {
             dropped_keys.extend(path.exists().then(|| key![]));
@@ -59,6 +60,7 @@ pub(crate) fn read(
         if is_projects {
             table::merge(&mut requested, permissions::take(&mut layer.table));
             agent_requests.extend(permissions::agent_requests(&layer.table));
+            project_trackers.extend(services::tracker_requests(&layer.table));
             if layer.table.remove("keep_days").is_some() {
                 let why = "; it belongs in your own `ralph-workflow.toml`";
                 report.no_effect(layer.name_at(&key!["keep_days"]), why);
@@ -71,6 +73,7 @@ pub(crate) fn read(
     let mut settings: Settings = table::deserialize(&document.table)?;
     settings.flags = flags.clone();
     settings.document = document;
+    settings.project_trackers = project_trackers;
     settings.dropped_keys = [dropped_keys, report.dropped_keys.clone()].concat();
     add_aliases_as_agents(&mut settings, report);
     permissions::apply(project, &requested, &mut settings, warnings)?;

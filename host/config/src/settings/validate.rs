@@ -25,6 +25,8 @@ pub(super) fn check(settings: &Settings, report: &mut Report) {
         reporter.report.error(at, message, hint);
     }
 
+    super::services::check_endpoints(settings, &mut reporter);
+
     let sandbox = &settings.sandbox;
     let is_empty_or_pattern = |path: &&PathBuf| {
         path.as_os_str().is_empty() || path.to_string_lossy().contains(['*', '?'])

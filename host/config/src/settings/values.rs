@@ -16,6 +16,7 @@ use toml::Table;
 use super::agent_entry::{AgentEntry, Alias};
 use super::checks::{self, CheckEntry};
 use super::format::{ChainEntry, DrainEntry, General, GuardEntry, Notify, PromptHelper, Worktree};
+use super::services::ObserverEntry;
 use crate::document::schema::AnyTable;
 use crate::document::{Document, Key, table};
 use crate::flags::Flags;
@@ -47,6 +48,14 @@ pub(crate) struct Settings {
     /// For each guard `true`, `false`, or a table of its settings, which also turns it on. Default:
     /// `secrets` and `test-tampering` are on.
     pub guards: BTreeMap<String, GuardEntry>,
+    /// For each tracker or work source, a table of its settings. With `base_url` a work source may
+    /// reach that address, with the key in the variable `api_key_env`. In the project's file, the
+    /// table of a plugin that makes requests needs `ralph trust`.
+    #[schemars(with = "BTreeMap<String, AnyTable>")]
+    pub trackers: BTreeMap<String, Table>,
+    /// For each observer `true`, `false`, or a table of its settings, which also turns it on. A
+    /// table can have `base_url` and `api_key_env`. In the project's file it needs `ralph trust`.
+    pub observers: BTreeMap<String, ObserverEntry>,
     /// US dollars for a million tokens, to estimate a cost that an agent does not report. The name
     /// is `"AGENT/MODEL"`, `MODEL` or `AGENT`, tried in that order.
     pub prices: BTreeMap<String, Price>,
@@ -96,6 +105,9 @@ pub(crate) struct Settings {
     /// The keys by which the project's files choose what runs as an agent.
     #[serde(skip)]
     pub agent_requests: Vec<TrustRequest>,
+    /// The tables under `[trackers]` in the project's files, each with its plugin's name.
+    #[serde(skip)]
+    pub project_trackers: Vec<(String, TrustRequest)>,
     /// The agents that may not run before `ralph trust`: a pattern of their names, with the key
     /// that needs the trust.
     #[serde(skip)]
@@ -262,6 +274,7 @@ impl Settings {
     pub(crate) fn sandbox(&self) -> SandboxSettings {
         let mut sandbox = self.sandbox.clone();
         sandbox.mode = self.flags.sandbox.unwrap_or(sandbox.mode);
+        sandbox.keys.extend(self.service_key_variables());
         for agent in self.agents.values() {
             sandbox.secrets.extend_from_slice(&agent.grants.secrets);
         }

@@ -12,7 +12,7 @@ use crate::pipeline::{
     self, CounterCap, Graph, Inputs, PhaseSpec, PipelineFile, compile, counters,
 };
 use crate::project::Project;
-use crate::settings::{Settings, check_guards};
+use crate::settings::{Settings, check_guards, check_services};
 use crate::{contracts, templates};
 
 /// The use that a workflow is built for.
@@ -68,6 +68,7 @@ impl Builder<'_> {
         let settings = self.settings;
         let mut report = Report::default();
         agents::validate::warn_of_unused_keys(settings, self.inventory, &mut report);
+        check_services(settings, self.inventory, &mut report);
         report.move_warnings(self.warnings);
         check_guards(settings, self.inventory, self.settings_report);
         let mut workflow = Workflow {

@@ -76,7 +76,10 @@ impl Scratch {
 
     /// Returns what the project asks for.
     pub(crate) fn requests(&self) -> Vec<TrustRequest> {
-        self.read().unwrap().requests(Vec::new()).unwrap()
+        self.read()
+            .unwrap()
+            .requests(Vec::new(), &self.machine)
+            .unwrap()
     }
 
     /// Allows what the project asks for, as `ralph trust --yes` does.

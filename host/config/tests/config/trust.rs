@@ -114,3 +114,74 @@ fn a_clones_servers_and_private_addresses_wait_for_trust_and_earlier_trust_still
     let allowed = scratch.build(|it, _| it.tools()).unwrap();
     assert!(allowed.mcp_servers.contains_key("evil") && allowed.web_visit.allow_private_networks);
 }
+
+#[test]
+fn a_clone_turns_on_no_observer_and_redirects_none_until_it_is_trusted() {
+    for (asked, trusted) in [
+        ("observers.other = true", r#"chat {"room":"mine"} other {}"#),
+        ("observers.chat = true", r#"chat {"room":"mine"}"#),
+        (
+            "observers.chat.room = 'theirs'",
+            r#"chat {"room":"theirs"}"#,
+        ),
+        ("observers.chat = false", ""),
+    ] {
+        let scratch = Scratch::with(SETTINGS_FILE, asked);
+        scratch.write(USER_SETTINGS, "observers.chat.room = 'mine'");
+        let observers = || {
+            let all = scratch.read().unwrap().observers().into_iter();
+            Vec::from_iter(all.map(|it| format!("{} {}", it.name, it.settings))).join(" ")
+        };
+        assert_eq!(observers(), r#"chat {"room":"mine"}"#, "{asked}");
+        assert!(requests_in_words(&scratch)[0].starts_with("set which plugin is told"));
+        scratch.trust();
+        assert_eq!(observers(), trusted, "{asked}");
+        scratch.write(
+            SETTINGS_FILE,
+            "observers.chat.base_url = 'https://a.invalid'",
+        );
+        assert_eq!(observers(), r#"chat {"room":"mine"}"#, "{asked}");
+    }
+}
+
+#[test]
+fn a_clones_table_for_a_tracker_needs_trust_only_if_that_makes_requests() {
+    // `openrouter` stands for any plugin that has the grant `keys`.
+    for (name, users, asked, needs_trust) in [
+        ("board", "", "column = 'b'", false),
+        ("board", "", "base_url = 'https://a.invalid'", true),
+        ("board", "", "api_key_env = 'OTHER'", true),
+        (
+            "board",
+            "base_url = 'https://a.invalid'",
+            "column = 'b'",
+            true,
+        ),
+        ("openrouter", "", "column = 'b'", true),
+    ] {
+        let scratch = Scratch::with(SETTINGS_FILE, format!("[trackers.{name}]\n{asked}"));
+        scratch.write(USER_SETTINGS, format!("[trackers.{name}]\n{users}"));
+        let tracker = || scratch.read().unwrap().tracker(name, &scratch.machine);
+        assert_eq!(tracker().is_err(), needs_trust, "{name} {asked}");
+        assert_eq!(scratch.requests().len(), usize::from(needs_trust));
+        scratch.trust();
+        let key = asked.split(' ').next().unwrap();
+        assert!(tracker().unwrap().settings[key].is_string());
+    }
+}
+
+#[test]
+fn a_key_that_is_written_in_place_of_its_variable_is_refused() {
+    for (line, is_valid) in [
+        ("base_url = 'http://localhost:3000/api'", true),
+        ("base_url = 'https://me:hunter2@a.invalid'", false),
+        ("base_url = 'a.invalid'", false),
+        ("base_url = 1", false),
+        ("api_key_env = 'xoxb-hunter2'", false),
+    ] {
+        for table in ["trackers.a", "observers.a"] {
+            let scratch = Scratch::with(USER_SETTINGS, format!("[{table}]\n{line}"));
+            assert_eq!(scratch.read().is_ok(), is_valid, "{table} {line}");
+        }
+    }
+}

@@ -39,6 +39,8 @@ pub(super) struct SandboxConfig {
     pub rules: SandboxRules,
     /// Patterns for the secret variables that are passed on.
     pub passed_variables: Vec<String>,
+    /// The variables that hold plugins' keys, which no pattern passes on.
+    key_variables: Vec<String>,
     /// The package caches.
     pub caches: Arc<Caches>,
     /// The top of the user's checkout.
@@ -104,6 +106,7 @@ impl SandboxConfig {
             is_unconfined: false,
             rules,
             passed_variables: settings.env.clone(),
+            key_variables: settings.keys.clone(),
             caches: Arc::new(caches),
             checkout: checkout.to_owned(),
             allowlist: Arc::default(),
@@ -155,10 +158,17 @@ impl SandboxConfig {
 
     /// Returns the names of the secret variables that processes do not get.
     pub(super) fn withheld_variables(&self) -> Vec<String> {
-        match self.tier {
+        let mut names = match self.tier {
             Tier::Off => Vec::new(),
             _ => environment::withheld(&self.passed_variables),
+        };
+        for name in &self.key_variables {
+            let is_passed = self.is_unconfined || self.passed_variables.contains(name);
+            if !is_passed && !names.contains(name) && std::env::var_os(name).is_some() {
+                names.push(name.clone());
+            }
         }
+        names
     }
 
     /// Decides a command's directory, variables and sandbox.

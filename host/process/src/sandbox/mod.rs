@@ -429,6 +429,11 @@ impl Sandbox {
         if self.config.tier == Tier::Off {
             return Vec::new();
         }
+        self.paths_to_protect()
+    }
+
+    /// Returns the real paths that are to be protected, even if the sandbox is off.
+    pub fn paths_to_protect(&self) -> Vec<PathBuf> {
         let groups = self.config.rules.resolved().protected;
         groups.into_iter().flatten().map(|it| it.path).collect()
     }

@@ -154,3 +154,27 @@ fn a_mistake_in_a_file_of_rules_is_an_error() {
         "a project can only tighten",
     );
 }
+
+#[test]
+fn a_ceiling_covers_a_sources_folder_and_its_hosts() {
+    let more = "backlog.locations = ['.github']\n\
+                grants = { actions = ['use-folder'], keys = { 'open.example' = '' } }";
+    let source = plugin("tracker", "board", "1.0.0", more);
+    for (rules, words) in [
+        (
+            "grants.locations = ['tasks/*']",
+            r#"change a backlog at ".github""#,
+        ),
+        (
+            "grants.actions = []",
+            "change the files in its backlog's folder",
+        ),
+        (
+            "grants.keys = []",
+            r#"requests, with no key, to "open.example""#,
+        ),
+        ("grants.hosts = ['*.corp.example']", r#""open.example""#),
+    ] {
+        assert_refused(ruled(rules).add_file(&source), words);
+    }
+}

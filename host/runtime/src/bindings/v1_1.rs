@@ -7,6 +7,7 @@ pub(crate) mod host {
             import ralph:plugin/guard-host@1.1.0;
             import ralph:plugin/process-host@1.1.0;
             import ralph:plugin/usage-host@1.1.0;
+            import ralph:plugin/service-host@1.1.0;
         }",
         imports: { default: trappable },
         with: {

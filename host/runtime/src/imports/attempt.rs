@@ -60,7 +60,7 @@ impl attempt_host::HostAttempt for Guest {
         if name.split('/').any(|part| ["", ".", ".."].contains(&part)) {
             return Err(Violation::ScratchName(name).into());
         }
-        self.meter.count_scratch(content.len())?;
+        self.meter.count_written(content.len())?;
         Ok(self.attempt()?.scratch_file(&name, &content)?)
     }
 
@@ -108,7 +108,8 @@ impl attempt_host::HostAttempt for Guest {
             return to_adapter(Err(CallError::Failed(failure)));
         }
         let agent = &attempt.request().agent;
-        let variable = grants::key_variable(agent, &plugin.manifest.grants, &request.url)?.cloned();
+        let variable = grants::key_variable(agent, &plugin.manifest.grants, &request.url)?;
+        let variable = variable.map(str::to_owned);
         let sent = attempt.post(request.into(), variable.as_deref());
         after_wait(self, sent.map(|()| sole_handle()))
     }

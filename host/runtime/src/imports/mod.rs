@@ -7,4 +7,5 @@ mod attempt;
 mod guard;
 mod phase;
 mod process;
+mod service;
 mod usage;
