@@ -14,6 +14,11 @@ fn a_registry_is_made_used_and_has_a_plugin_revoked() {
     env.run("plugin search HELPS")
         .exits(0)
         .says("way   1.0.0    corp      security");
+    env.run("plugin info way@1")
+        .exits(0)
+        .says("in `corp`, by security")
+        .says("It is not installed.");
+    assert_eq!(env.installed(), "");
     env.run("plugin add way@1 --registry corp --yes")
         .exits(0)
         .says("in `corp`, by security");
@@ -26,6 +31,8 @@ fn a_registry_is_made_used_and_has_a_plugin_revoked() {
 
     let colleague = Env::new();
     colleague.write(".agent/plugins.lock", env.read(".agent/plugins.lock"));
+    let info = colleague.run("plugin info way --json").exits(0).json();
+    assert_eq!(info["installed"], false);
     env.run("plugin sync --export ../mirror").exits(0);
     let sync = format!("plugin sync --yes --mirror {}/mirror", env.root.display());
     colleague
@@ -42,6 +49,8 @@ fn a_registry_is_made_used_and_has_a_plugin_revoked() {
     env.run("registry refresh").exits(0).complains(REVOKED);
     env.run("-Q").exits(2).complains(REVOKED);
     assert_eq!(env.attempts("planning"), 0);
+    colleague.refuses("plugin sync", REVOKED);
+    colleague.run("-Q").exits(2).complains(REVOKED);
     env.refuses("plugin add ../way.wasm --global --yes", REVOKED);
 
     env.pack("agent", "acme", "1.0.0", "grants.secrets = ['*']");
@@ -60,4 +69,7 @@ fn a_registry_is_made_used_and_has_a_plugin_revoked() {
     env.run("registry list")
         .exits(0)
         .says("There is no registry");
+    assert_eq!(env.installed(), "");
+    env.run("registry forget corp").exits(0);
+    assert_eq!(env.installed(), "way@1.0.0");
 }

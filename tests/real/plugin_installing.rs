@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::support::plugins::Server;
-use crate::support::{Env, assert_has, require_program, require_python};
+use crate::support::{Env, PYTHON, assert_has, require_program, require_python, tests_dir};
 
 /// Makes another machine, with the same project's lock file.
 fn colleague(env: &Env) -> Env {
@@ -191,41 +191,95 @@ fn an_oci_registry_with_a_password_gets_dockers_stored_one() {
 }
 
 #[test]
-fn an_identity_token_is_exchanged_before_it_is_used() {
-    const REGISTRY: &str = r#"import http.server, json, sys
-class Registry(http.server.BaseHTTPRequestHandler):
-    def answer(self, status, body, challenge=""):
-        self.send_response(status)
-        self.send_header("WWW-Authenticate", challenge)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-    def do_GET(self):
-        if self.headers["Authorization"] == "Bearer access":
-            return self.answer(404, {"errors": [{"code": "MANIFEST_UNKNOWN", "message": "none"}]})
-        self.answer(401, {}, f'Bearer realm="http://{self.headers["Host"]}/token",service="ours"')
-    def do_POST(self):
-        form = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        wanted = ["refresh_token=identity", "service=ours", "way%3Apull"]
-        is_right = all(it in form for it in wanted)
-        self.answer(200 if is_right else 401, {"access_token": "access"})
-server = http.server.HTTPServer(("127.0.0.1", 0), Registry)
-print(f"at 127.0.0.1:{server.server_port}", file=sys.stderr, flush=True)
-server.serve_forever()"#;
-    crate::support::require_python();
+fn a_registry_with_a_token_service_takes_an_identity_token_or_a_password() {
+    require_program("docker-registry");
+    require_program("openssl");
+    require_python();
     let env = Env::new();
-    let mut command = env.command(crate::support::PYTHON);
-    let registry = Server::start(command.args(["-c", REGISTRY]), |it| {
-        Some(it.strip_prefix("at ")?.trim().to_owned())
-    });
+    env.link(which::which("openssl").unwrap());
+    env.sh(
+        "cd ..; openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test \
+            -keyout token.key -out token.pem",
+    );
+    let mut command = env.command(PYTHON);
+    command.arg(tests_dir().join("support/token_server.py"));
+    let service = Server::start(command.current_dir(&env.root), |it| Some(it.to_owned()));
+    let auth = format!(
+        "auth:\n  token:\n    realm: http://{}/token\n    service: ours\n    issuer: test\n    \
+         rootcertbundle: {}/token.pem\n",
+        service.address,
+        env.root.display()
+    );
+    let registry = oci_registry(&env, &auth);
     let host = &registry.address;
-    for (token, complaint) in [("identity", "has no `"), ("stale", "did not accept")] {
-        env.write(
-            "../home/.docker/config.json",
-            format!(r#"{{"auths": {{"{host}": {{"identitytoken": "{token}"}}}}}}"#),
-        );
-        env.refuses(
-            &format!("plugin add oci://{host}/way:1.0.0 --yes"),
-            complaint,
-        );
+    let log_in = |env: &Env, entry: &str| {
+        let config = format!(r#"{{"auths": {{"{host}": {{{entry}}}}}}}"#);
+        env.write("../home/.docker/config.json", config);
+    };
+    let publish = format!("plugin publish ../way.wasm oci://{host}/way");
+    env.pack("router", "way", "1.0.0", "");
+    env.refuses(&publish, "without a password");
+    log_in(&env, r#""identitytoken": "stale""#);
+    env.refuses(&publish, "did not accept");
+    // Beside the token, Docker stores the user with an empty password.
+    log_in(&env, r#""auth": "dGVhbTo=", "identitytoken": "identity""#);
+    env.run(&publish).exits(0);
+    env.run(&format!("plugin add oci://{host}/way:1.0.0 --yes"))
+        .exits(0);
+    env.run("plugin update").exits(0).says("nothing newer");
+
+    for entry in [
+        r#""identitytoken": "identity""#,
+        r#""auth": "dGVhbTpzZXNhbWU=""#,
+    ] {
+        let other = colleague(&env);
+        log_in(&other, entry);
+        other.run("plugin sync --yes").exits(0);
+        assert_eq!(other.installed(), "way@1.0.0");
     }
+}
+
+#[test]
+fn a_versions_tag_is_never_overwritten_and_an_update_finds_the_newest() {
+    require_program("docker-registry");
+    let env = Env::new();
+    let registry = oci_registry(&env, "");
+    let place = format!("oci://{}/team/way", registry.address);
+    let publish = format!("plugin publish ../way.wasm {place}");
+    let release = |version| {
+        env.pack("router", "way", version, "");
+        env.run(&publish).exits(0);
+        ralph_model::digest(fs::read(env.root.join("way.wasm")).unwrap())
+    };
+    release("1.0.0");
+    env.run(&publish).exits(0);
+    env.pack("router", "way", "1.0.0", "options = []");
+    env.refuses(&publish, "has been published already");
+    env.refuses(&format!("{publish}:1.0.0"), "has been published already");
+    env.run(&format!("plugin info {place}:1.0.0"))
+        .exits(0)
+        .says("It is not installed.");
+    env.run(&format!("plugin add {place}:1.0.0 --yes")).exits(0);
+
+    let digests = ["1.9.0", "1.10.0", "2.0.0-rc.1"].map(release);
+    env.run("plugin update")
+        .exits(0)
+        .says("from 1.0.0 to 1.10.0");
+    assert_has(&env.read(".agent/plugins.lock"), "team/way:1.10.0");
+    let is_compiled = || env.sh("ls ../home/.ralph/cache/").contains(&digests[1]);
+    assert!(is_compiled());
+
+    let key = env.new_registry("corp");
+    env.run(&format!("registry add corp ../corp --key {key}"))
+        .exits(0);
+    env.run(&format!(
+        "registry revoke {} --reason leaks --dir ../corp",
+        digests[1]
+    ))
+    .exits(0);
+    env.run("registry sign --dir ../corp").exits(0);
+    env.run("plugin update")
+        .exits(0)
+        .says("from 1.10.0 to 1.9.0");
+    assert!(!is_compiled());
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ralph_agents::Logins;
 use ralph_config::Inventory;
-use ralph_model::{Agent, Budget, Diagnostic, Measure, PluginUse, Workflow};
+use ralph_model::{Agent, Budget, Diagnostic, Measure, Workflow};
 use ralph_process::{Access, Sandbox};
 use ralph_registry::Scope;
 
@@ -39,15 +39,7 @@ pub(crate) fn apply(app: &App, workflow: &mut Workflow) -> Result<(), Diagnostic
             None => {}
         }
     }
-    for PluginUse { name, .. } in &workflow.required_guards {
-        if catalog.get(name).is_none() {
-            return Err(Diagnostic::new(
-                format!("the rules require the guard `{name}`, which is not installed"),
-                format!("Run `ralph plugin add --global {name}`."),
-            ));
-        }
-    }
-    Ok(())
+    app.library.required_guards(catalog).into_values().collect()
 }
 
 /// Refuses a budget that cannot limit `agent`, since it does not report what the budget counts.

@@ -7,7 +7,7 @@ use ralph_runtime::Plugin;
 use serde::{Deserialize, Serialize};
 
 /// A SHA-256, written as `sha256:` and 64 hexadecimal digits.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Digest(String);
 
@@ -28,6 +28,11 @@ impl Digest {
     /// Returns the digest of a plugin's file.
     pub fn of(plugin: &Plugin) -> Self {
         Self(plugin.digest().to_owned())
+    }
+
+    /// Returns the 64 digits.
+    pub fn hex(&self) -> &str {
+        &self.0
     }
 
     /// Returns the name that the plugin's file has in the store and in a registry.

@@ -13,6 +13,9 @@ use crate::digest::{Digest, DigestMismatch};
 use crate::privileges::{Privilege, UnknownGrantKind};
 
 const ASK_OWNER: &str = "Use another, or ask whoever keeps that file.";
+const LOG_IN: &str = "Put its login in `~/.netrc`, or set `RALPH_REGISTRY_HOST` with \
+                      `RALPH_REGISTRY_TOKEN`, or with `RALPH_REGISTRY_USER` and \
+                      `RALPH_REGISTRY_PASSWORD`.";
 const TELL_PUBLISHER: &str = "Nothing was installed. Tell whoever publishes it.";
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -103,10 +106,25 @@ pub enum FetchError {
     #[error("`{0}` is no HTTPS address")]
     #[diagnostic(help("Use `https://`. Plain `http://` is only for this machine."))]
     NotHttps(String),
-    /// The address holds a password.
-    #[error("the address has a password, which would go into the lock file")]
-    #[diagnostic(help("Use an OCI registry or a git repository for what is private."))]
+    /// The address holds a password, or a user's name that may be a token.
+    #[error("the address has a user or a password, which would go into the lock file")]
+    #[diagnostic(help(
+        "Take it out. Put a web server's login in `~/.netrc`; git and OCI registries use the \
+         logins that git and `docker login` have stored."
+    ))]
     PasswordInAddress,
+    /// The server wants a login, and there is none for its host.
+    #[error("`{0}` needs a login")]
+    #[diagnostic(help("{LOG_IN}"))]
+    NeedsLogin(String),
+    /// The server did not accept the login for its host.
+    #[error("`{0}` did not accept your login")]
+    #[diagnostic(help("{LOG_IN}"))]
+    LoginRefused(String),
+    /// A redirect leads to plain HTTP, to no address, or on and on.
+    #[error("`{0}` redirects in a circle, or to an address that is not HTTPS")]
+    #[diagnostic(help("Check the address, or tell whoever keeps that server."))]
+    BadRedirect(String),
     /// The request failed.
     #[error("failed to download `{0}`")]
     #[diagnostic(help(
@@ -128,7 +146,7 @@ pub enum FetchError {
     NotInMirror(String),
     /// The plugin's source has no file.
     #[error("there is no such plugin at `{0}`")]
-    #[diagnostic(help("Check the path, or that the address is right and public."))]
+    #[diagnostic(help("Check the path or the address. If it is private: {LOG_IN}"))]
     NotFound(String),
 }
 
@@ -166,6 +184,12 @@ pub enum OciError {
     #[error("`{0}` is no WebAssembly component, which has one layer of the type `{1}`")]
     #[diagnostic(help("Name what `ralph plugin publish` has put there."))]
     NotAComponent(String, &'static str),
+    /// A version's tag already stands for other bytes.
+    #[error("`{0}` has been published already, with other bytes")]
+    #[diagnostic(help(
+        "Raise `version` in the plugin's manifest, and build and publish it again."
+    ))]
+    TagTaken(String),
     /// The layer's bytes do not have its digest.
     #[error("`{0}` has been changed")]
     #[diagnostic(help("Tell whoever keeps that registry."))]
@@ -185,7 +209,7 @@ pub enum PluginError {
     Unlisted(String),
     /// Several registries list the name.
     #[error("the name `{0}` is claimed by the registries {1}")]
-    #[diagnostic(help("Say which you mean with `--registry`."))]
+    #[diagnostic(help("Say which you mean: `ralph plugin add {0} --registry NAME`."))]
     Ambiguous(String, String),
     /// The registry lists only other versions.
     #[error("no version of `{0}` is in the range {1}")]
@@ -223,6 +247,12 @@ pub enum PluginError {
         "Take another version with `ralph plugin update {1}`, or use `ralph plugin remove {1}`."
     ))]
     Revoked(String, String, String, String),
+    /// A pinned plugin has been revoked, and an update has found nothing to put in its place.
+    #[error("the source of `{0}` has no other version that can be used, and {1}")]
+    #[diagnostic(help(
+        "Add another version with `ralph plugin add`, or use `ralph plugin remove {0}`."
+    ))]
+    NoReplacement(String, Box<PluginError>),
     /// The plugin asks for more than a registry approved it with.
     #[error(
         "the plugin `{0}` asks to {1}, which is above the ceiling that the registry `{2}` has \
@@ -254,7 +284,10 @@ pub enum RegistryError {
     Forbidden(PathBuf),
     /// The name already stands for another address or key.
     #[error("there is another registry named `{0}`")]
-    #[diagnostic(help("Remove that first, or use another name."))]
+    #[diagnostic(help(
+        "If it has only rotated its keys, `ralph registry refresh` follows that. Else remove it \
+         first, or use another name."
+    ))]
     NameTaken(String),
     /// The registry is not among those that the user has added.
     #[error("you have added no registry `{0}`")]
@@ -262,6 +295,14 @@ pub enum RegistryError {
         "`ralph registry list` shows them. One that a file of rules names is taken out there."
     ))]
     NotAdded(String),
+    /// No revocation by a registry of that name is on record.
+    #[error("this machine has seen no revocation by a registry `{0}`")]
+    #[diagnostic(help("Use the name that the message about the revoked plugin gives."))]
+    NothingRevoked(String),
+    /// The record of revocations would become too large to read.
+    #[error("the registry `{0}` has more revocations than this machine can keep")]
+    #[diagnostic(help("Tell its keeper. `ralph registry forget` drops those of any registry."))]
+    TooManyRevocations(String),
     /// The registry's documents do not verify.
     #[error("the registry `{0}` {1}")]
     Defective(String, Defect, #[help] &'static str),
@@ -327,12 +368,17 @@ impl Defect {
     /// Returns the error that says that `registry` has this defect.
     pub(crate) fn of(self, registry: &str) -> RegistryError {
         let hint = match self {
-            Self::NoRoot(_) => "Check its address.",
-            Self::WrongKey => {
-                "Get its root key from its keeper, by another way than the registry itself."
+            Self::NoRoot(_) => {
+                "Check its address. If it is private, put its login in `~/.netrc`, or set \
+                 `RALPH_REGISTRY_HOST` and `RALPH_REGISTRY_TOKEN`."
             }
-            Self::IndexNotSigned => {
-                "If it is being published just now, try again. Else tell its keeper."
+            Self::WrongKey => {
+                "Get its root key from its keeper, by another way than the registry itself. If \
+                 the key is new, run `ralph registry refresh` once the rotation is published."
+            }
+            Self::IndexNotSigned | Self::RootMissing(_) => {
+                "If an index or a key rotation is being published just now, run `ralph registry \
+                 refresh` in a while. Else tell its keeper."
             }
             Self::NewerFormat => "Upgrade ralph.",
             Self::RootRolledBack(_) | Self::IndexRolledBack(..) | Self::IndexReplaced(_) => {
@@ -374,6 +420,17 @@ pub enum PublishError {
     #[error("`{0}` is damaged")]
     #[diagnostic(help("Put it back as it was."))]
     DamagedRoot(PathBuf, #[source] serde_json::Error),
+    /// The last index does not parse, so its revocations are unknown.
+    #[error("`{0}` is damaged")]
+    #[diagnostic(help("Put it back as it was, so that no revocation is lost."))]
+    DamagedIndex(PathBuf, #[source] serde_json::Error),
+    /// The last index has these revocations, and the file of approvals lacks them.
+    #[error("`{0}` lacks what the last index has revoked: {1}")]
+    #[diagnostic(help(
+        "Nothing was signed. A revocation is for good: restore the file, or use `ralph registry \
+         revoke DIGEST --reason WHY`."
+    ))]
+    DropsRevocation(PathBuf, String),
     /// The bytes to approve have been revoked.
     #[error("{0} has been revoked")]
     #[diagnostic(help("Approve a mended version."))]
@@ -418,6 +475,13 @@ pub enum RulesError {
     #[error("`{0}` forbids the agent `{1}`")]
     #[diagnostic(forward(2))]
     ForbidsAgent(PathBuf, String, #[source] Objection),
+    /// A guard that the file requires is neither bundled nor installed.
+    #[error("the rules in `{0}` require the guard `{1}`, which is not installed")]
+    GuardMissing(PathBuf, String, #[help] &'static str),
+    /// The plugin that has a required guard's name is of another kind.
+    #[error("the rules in `{0}` require the guard `{1}`, and that plugin is no guard")]
+    #[diagnostic(help("Ask whoever keeps that file."))]
+    NotAGuard(PathBuf, String),
     /// The sandbox's tier is weaker than `min_sandbox`.
     #[error("`{0}` requires at least the sandbox `{1}`, and this would be `{2}`")]
     WeakSandbox(PathBuf, &'static str, String, #[help] Option<String>),
@@ -436,7 +500,10 @@ pub enum Objection {
     NotListed,
     /// `only_registries` is set, and none of them has approved the plugin.
     #[error("no registry that is allowed has approved {0}")]
-    #[diagnostic(help("Install it by name from such a registry, or have it approved there."))]
+    #[diagnostic(help(
+        "If the approval is new, run `ralph registry refresh`. Else install it by name from such \
+         a registry, or have it approved there."
+    ))]
     Unapproved(Digest),
     /// An unapproved plugin has the name of a guard that `guards` requires.
     #[error(
@@ -445,8 +512,8 @@ pub enum Objection {
     )]
     #[diagnostic(help("{ASK_OWNER}"))]
     ReplacesGuard,
-    /// `max_index_age` is set, and this machine has no copy of a registry.
-    #[error("the index of `{0}` has not been fetched")]
+    /// The file depends on a registry of which this machine has no copy for the key that it names.
+    #[error("the index of `{0}` has not been fetched, or not since its key changed")]
     #[diagnostic(help("Run `ralph registry refresh`."))]
     IndexMissing(String),
     /// A registry's index is older than `max_index_age`, in milliseconds.

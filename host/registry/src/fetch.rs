@@ -8,12 +8,15 @@ use ralph_model::Host;
 use ralph_process::{Command, Sandbox};
 use tempfile::TempDir;
 use tracing::debug;
+use ureq::Body;
 use url::Url;
 
 use crate::error::{Error, FetchError, Result};
+use crate::logins::{Logins, login_in, refuse_login_in};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 const TIME_LIMIT: Duration = Duration::from_mins(10);
+const REDIRECT_LIMIT: usize = 10;
 /// Git's arguments for a clone that runs no hook, makes no link and changes no signed byte.
 const GIT_CLONE: &str = "-c core.hooksPath=/dev/null -c core.symlinks=false \
                          -c core.autocrlf=false clone --quiet --depth=1 --";
@@ -49,18 +52,19 @@ impl Location {
             .time_limit(TIME_LIMIT);
         let output = sandbox.output(&command).map_err(Error::other)?;
         if !output.succeeded() {
-            let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-            return Err(FetchError::Clone(url.to_owned(), stderr).into());
+            let hide = |text: &str| text.replace(login_in(url).unwrap_or_default(), "");
+            let stderr = hide(String::from_utf8_lossy(&output.stderr).trim());
+            return Err(FetchError::Clone(hide(url), stderr).into());
         }
         Ok(Self::Clone(directory))
     }
 
     /// Reads the file `name`, of at most `limit` bytes, or returns `None` if there is none.
-    pub(crate) fn get(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn get(&self, name: &str, limit: u64, logins: &Logins) -> Result<Option<Vec<u8>>> {
         match self {
             Self::Directory(directory) => file(&directory.join(name), limit),
             Self::Clone(directory) => file(&directory.path().join(name), limit),
-            Self::Web(url) => Ok(download(&format!("{url}/{name}"), limit)?),
+            Self::Web(url) => download(&format!("{url}/{name}"), limit, logins),
         }
     }
 }
@@ -83,40 +87,81 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
     Host { name, port: None }.is_loopback()
 }
 
+/// Whether a secret may be sent to a URL, and what comes from it be believed.
+fn is_secure(url: &Url) -> bool {
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
+}
+
+/// Whether a server at `from` may send the client on to `to`. HTTPS never leads to plain HTTP.
+pub(crate) fn may_lead_to(from: &Url, to: &Url) -> bool {
+    is_secure(to) && (to.scheme() == "https" || from.scheme() == "http")
+}
+
 /// Downloads a file of at most `limit` bytes, or returns `None` if the server has none.
-pub(crate) fn download(address: &str, limit: u64) -> Result<Option<Vec<u8>>, FetchError> {
-    let is_safe = |url: &Url| url.scheme() == "https" || url.scheme() == "http" && is_loopback(url);
-    let url = Url::parse(address).ok().filter(is_safe);
+pub(crate) fn download(address: &str, limit: u64, logins: &Logins) -> Result<Option<Vec<u8>>> {
+    refuse_login_in(address)?;
+    let url = Url::parse(address).ok().filter(is_secure);
     let url = url.ok_or_else(|| FetchError::NotHttps(address.to_owned()))?;
-    if url.password().is_some() {
-        return Err(FetchError::PasswordInAddress);
-    }
-    debug!(host = url.host_str(), "downloading");
-    let body = match client(url.scheme() == "https").get(url.as_str()).call() {
-        // Object stores answer with 403 for what they do not have.
-        Err(ureq::Error::StatusCode(403 | 404 | 410)) => return Ok(None),
-        Err(error) => return Err(FetchError::Request(url.into(), error.into())),
-        Ok(response) => response.into_body(),
+    let Some(body) = request(&url, logins.header(&url)?.as_deref())? else {
+        return Ok(None);
     };
     if body.content_length() > Some(limit) {
-        return Err(FetchError::TooLarge(address.to_owned(), limit));
+        return Err(FetchError::TooLarge(address.to_owned(), limit).into());
     }
     let mut bytes = Vec::new();
     if let Err(error) = body.into_reader().take(limit + 1).read_to_end(&mut bytes) {
         let extent = format!("after {} bytes ({error})", bytes.len());
-        return Err(FetchError::CutShort(address.to_owned(), extent));
+        return Err(FetchError::CutShort(address.to_owned(), extent).into());
     }
     if bytes.len() as u64 > limit {
-        return Err(FetchError::TooLarge(address.to_owned(), limit));
+        return Err(FetchError::TooLarge(address.to_owned(), limit).into());
     }
     Ok(Some(bytes))
 }
 
-/// Returns an HTTP client, which honours `HTTPS_PROXY`. One that `is_https` follows no redirect to
-/// plain HTTP.
-pub(crate) fn client(is_https: bool) -> ureq::Agent {
+/// Asks for a file, and follows redirects. `login` goes only to the scheme, host and port of
+/// `first`; the client's own rule for redirects would ignore the port.
+fn request(first: &Url, login: Option<&str>) -> Result<Option<Body>, FetchError> {
+    let client = client();
+    let failed = |error: ureq::Error| FetchError::Request(first.to_string(), error.into());
+    let mut url = first.clone();
+    let mut has_left = false;
+    for _ in 0..=REDIRECT_LIMIT {
+        has_left |= url.origin() != first.origin();
+        let mut request = client.get(url.as_str());
+        if let Some(login) = login.filter(|_| !has_left) {
+            request = request.header("authorization", login);
+        }
+        debug!(host = url.host_str(), "downloading");
+        let response = request.call().map_err(failed)?;
+        // Many servers answer a stranger with a redirect to their login page.
+        let is_login_page = url != *first && response.body().mime_type() == Some("text/html");
+        match response.status().as_u16() {
+            200..=299 if !is_login_page => return Ok(Some(response.into_body())),
+            200..=299 | 401 if login.is_some() => {
+                return Err(FetchError::LoginRefused(first.to_string()));
+            }
+            200..=299 | 401 => return Err(FetchError::NeedsLogin(first.to_string())),
+            // Object stores answer with 403 for what they do not have.
+            403 | 404 | 410 => return Ok(None),
+            300..=399 => {}
+            status => return Err(failed(ureq::Error::StatusCode(status))),
+        }
+        let location = response.headers().get("location");
+        match location.and_then(|it| url.join(it.to_str().ok()?).ok()) {
+            Some(next) if may_lead_to(&url, &next) => url = next,
+            _ => break,
+        }
+    }
+    Err(FetchError::BadRedirect(first.to_string()))
+}
+
+/// Returns an HTTP client, which honours `HTTPS_PROXY`. It follows no redirect, and takes no status
+/// for an error.
+pub(crate) fn client() -> ureq::Agent {
     ralph_util::http::config()
-        .https_only(is_https)
+        .max_redirects(0)
+        .http_status_as_error(false)
         .timeout_connect(Some(CONNECT_LIMIT))
         .timeout_global(Some(TIME_LIMIT))
         .build()

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ralph_model::{Diagnostic, Manifest, PLUGIN_LIMIT};
 use ralph_process::Sandbox;
-use ralph_runtime::Plugin;
+use ralph_runtime::{Catalog, Plugin};
 use semver::VersionReq;
 use tracing::debug;
 
@@ -15,7 +15,8 @@ use crate::error::{FetchError, PluginError, RegistryError, Result};
 use crate::fetch::{self, Location};
 use crate::library::{Library, Scope};
 use crate::lock::{Candidate, Pin};
-use crate::registries::{copy_file, read_copy, write_copy};
+use crate::logins::{Logins, login_in};
+use crate::registries::{read_mirror, write_copy};
 use crate::source::Source;
 use crate::vetted::{Address, Registry, plugin_file};
 use crate::{files, oci};
@@ -23,19 +24,23 @@ use crate::{files, oci};
 /// A library that is locked for changes, with the means to reach the network.
 ///
 /// To install a plugin, get a [`Candidate`] from [`resolve`](Self::resolve) or
-/// [`reproduce`](Self::reproduce), ask the user if the library's store lacks their consent, keep it
-/// in that store, and [`pin`](Self::pin) it.
+/// [`update`](Self::update), ask the user if the library's store lacks their consent, keep it in
+/// that store, and [`pin`](Self::pin) it.
 pub struct Installer {
     /// The library, as read once the lock was held.
     pub library: Library,
     /// What the user should know, though it stops nothing.
     pub warnings: BTreeSet<String>,
+    /// The logins for web servers. There are none at first.
+    pub logins: Logins,
     /// An unconfined sandbox, in which git clones registries.
     sandbox: Sandbox,
     /// A directory that [`export`](Self::export) wrote. If set, nothing is fetched from elsewhere.
     mirror: Option<PathBuf>,
     /// The registries that have been fetched already. Once is enough for one command.
     refreshed: BTreeSet<String>,
+    /// The registries that have failed and been warned of, which are not waited for again.
+    unreachable: BTreeSet<String>,
     /// The lock that keeps other processes from changing lock files and registries' copies.
     _lock: File,
 }
@@ -55,9 +60,11 @@ impl Installer {
         Ok(Self {
             library: open()?,
             warnings: BTreeSet::new(),
+            logins: Logins::default(),
             sandbox,
             mirror,
             refreshed: BTreeSet::new(),
+            unreachable: BTreeSet::new(),
             _lock: lock,
         })
     }
@@ -70,19 +77,28 @@ impl Installer {
         name: Option<&str>,
         expected: Option<&Digest>,
     ) -> Result<Candidate> {
-        self.adopt_registry(source);
-        let (source, approved) = match source {
-            Source::Registry {
-                registry, range, ..
-            } => {
-                let (source, digest) = self.choose(name.unwrap_or_default(), registry, range)?;
-                (source, Some(digest))
-            }
-            other => (other.clone(), None),
+        self.adopt_registry(source)?;
+        let Source::Registry {
+            registry, range, ..
+        } = source
+        else {
+            return self.take(source, None, name, expected);
         };
-        let bytes = self.fetch(&source, approved.as_ref())?;
+        let among = Vec::from_iter((!registry.is_empty()).then(|| registry.clone()));
+        self.choose(name.unwrap_or_default(), &among, range, expected)
+    }
+
+    /// Fetches and vets one version, which a registry may have `approved`.
+    pub(crate) fn take(
+        &mut self,
+        source: &Source,
+        approved: Option<&Digest>,
+        name: Option<&str>,
+        expected: Option<&Digest>,
+    ) -> Result<Candidate> {
+        let bytes = self.fetch(source, approved)?;
         let shown = source.to_string();
-        for digest in approved.iter().chain(expected) {
+        for digest in approved.into_iter().chain(expected) {
             let changed = |mismatch| PluginError::WrongBytes(shown.clone(), mismatch);
             digest.check(&bytes).map_err(changed)?;
         }
@@ -93,16 +109,18 @@ impl Installer {
         let pin = Pin {
             version: plugin.manifest.version.clone(),
             digest: Digest::of(&plugin),
-            source,
+            source: source.clone(),
         };
         self.vet(plugin, pin)
     }
 
     /// Gets and vets exactly the bytes that a lock file pins, from the store if it has them.
     pub fn reproduce(&mut self, name: &str, pin: &Pin) -> Result<Candidate> {
-        if let Some(registry) = self.adopt_registry(&pin.source) {
+        if let Some(registry) = self.adopt_registry(&pin.source)? {
             self.refresh(registry)?;
         }
+        let library = &self.library;
+        library.check_revocation(name, &pin.version, &pin.digest)?;
         let plugin = self.library.store.load(name, pin).or_else(|error| {
             debug!(%error, "fetching a pinned plugin");
             let bytes = self.fetch(&pin.source, Some(&pin.digest))?;
@@ -117,36 +135,97 @@ impl Installer {
         self.vet(plugin, pin.clone())
     }
 
+    /// Gets and vets all that a run needs: what the lock files pin, and the guards that the rules
+    /// require. A project's mirror is for other people, so `is_for_export` leaves out the user's
+    /// other plugins if the project has any of its own.
+    pub fn gather(&mut self, is_for_export: bool) -> Result<Vec<Candidate>> {
+        let guards = self.library.rules.required_guards();
+        let mut pins = self.library.pins()?;
+        if is_for_export && pins.values().any(|(scope, _)| *scope == Scope::Project) {
+            let is_required = |name: &String| guards.iter().any(|it| it.name == *name);
+            pins.retain(|name, (scope, _)| *scope == Scope::Project || is_required(name));
+        }
+        // Every registry is heard first, since the first plugin that is refused ends the command.
+        for (_, pin) in pins.values() {
+            self.adopt_registry(&pin.source)?;
+        }
+        self.learn_revocations()?;
+        let mut candidates = Vec::new();
+        for (name, (_, pin)) in &pins {
+            candidates.push(self.reproduce(name, pin)?);
+        }
+        let bundled = Catalog::bundled()?;
+        for guard in guards {
+            let is_it = |it: &Candidate| it.plugin.manifest.name == guard.name;
+            if bundled.get(&guard.name).is_some() || candidates.iter().any(is_it) {
+                continue;
+            }
+            if guard.registries.is_empty() {
+                return Err(guard.missing().into());
+            }
+            debug!(guard.name, "fetching a required guard");
+            candidates.push(self.choose(
+                &guard.name,
+                &guard.registries,
+                &VersionReq::STAR,
+                None,
+            )?);
+        }
+        Ok(candidates)
+    }
+
+    /// Pins, for the user, each candidate that no lock file has: a guard that the rules require.
+    pub fn pin_required(&self, candidates: &[Candidate]) -> Result<()> {
+        let pins = self.library.pins()?;
+        for Candidate { plugin, pin } in candidates {
+            if !pins.contains_key(&plugin.manifest.name) {
+                self.pin(Scope::User, &plugin.manifest.name, pin.clone())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the name of a source's registry, if that is in force. One that this machine lacks
     /// is put in force for this command, with the address and key from the lock file.
-    fn adopt_registry<'a>(&mut self, source: &'a Source) -> Option<&'a str> {
+    pub(crate) fn adopt_registry<'a>(&mut self, source: &'a Source) -> Result<Option<&'a str>> {
         let Source::Registry {
             registry, url, key, ..
         } = source
         else {
-            return None;
+            return Ok(None);
         };
-        let addresses = &mut self.library.registries.addresses;
-        if !addresses.contains_key(registry) {
+        if !self.library.registries.addresses.contains_key(registry) {
             let is_forbidden = self.library.rules.forbidding(registry).is_some();
             if is_forbidden || key.is_empty() || !Manifest::is_name(registry) {
-                return None;
+                return Ok(None);
             }
-            addresses.insert(registry.clone(), Address::new(url, key));
+            let address = Address::new(url, key);
+            self.library.registries.insert(registry, &address)?;
             self.warnings.insert(format!(
-                "this machine will learn of no revocation by `{registry}` until you have added \
-                 that registry, whose address and key the lock file gives as {url:?} and {key:?}; \
-                 see `ralph registry add`"
+                "this machine learns of revocations by `{registry}` only when you sync or update \
+                 this project, until you have added that registry, whose address and key the lock \
+                 file gives as {:?} and {key:?}; see `ralph registry add`",
+                address.public_url()
             ));
         }
-        Some(registry)
+        Ok(Some(registry))
     }
 
-    /// Vets a plugin after refreshing every registry, since any may have revoked it. A registry
-    /// that the rules name must answer; for another, the last copy will do.
+    /// Vets a plugin after refreshing every registry, since any may have revoked it.
     fn vet(&mut self, plugin: Plugin, pin: Pin) -> Result<Candidate> {
+        self.learn_revocations()?;
+        self.library.vet(&plugin)?;
+        Ok(Candidate { plugin, pin })
+    }
+
+    /// Refreshes every registry. One that the rules name must answer; for another, the last copy
+    /// will do.
+    pub(crate) fn learn_revocations(&mut self) -> Result<()> {
         let required = self.library.rules.registries();
         for name in self.registry_names() {
+            if self.unreachable.contains(&name) {
+                continue;
+            }
             if let Err(error) = self.refresh(&name) {
                 if required.contains_key(&name) {
                     return Err(error);
@@ -154,34 +233,10 @@ impl Installer {
                 let error = Diagnostic::from(error);
                 let warning = format!("new revocations may have been missed, since {error}");
                 self.warnings.insert(warning);
+                self.unreachable.insert(name);
             }
         }
-        self.library.vet(&plugin)?;
-        Ok(Candidate { plugin, pin })
-    }
-
-    /// Chooses a plugin's registry and version. If `registry` is empty then every registry has to
-    /// answer, so that a name never falls through from one to another.
-    fn choose(
-        &mut self,
-        name: &str,
-        registry: &str,
-        range: &VersionReq,
-    ) -> Result<(Source, Digest)> {
-        if registry.is_empty() {
-            self.refresh_all()?;
-        } else {
-            self.refresh(registry)?;
-        }
-        let (found, approval) = self.library.registries.choose(name, registry, range)?;
-        debug!(name, registry = found.name, version = %approval.version, "chose a plugin");
-        let source = Source::Registry {
-            registry: found.name.clone(),
-            url: found.address.url.clone(),
-            key: found.address.key.clone(),
-            range: range.clone(),
-        };
-        Ok((source, approval.digest.clone()))
+        Ok(())
     }
 
     /// Fetches a plugin's bytes. `digest` only helps to find them: the caller checks it.
@@ -194,14 +249,14 @@ impl Installer {
         let project = &self.library.store.project;
         let found = match (source, digest) {
             (Source::File { path }, _) => fetch::file(&project.join(path), PLUGIN_LIMIT)?,
-            (Source::Url { url }, _) => fetch::download(url, PLUGIN_LIMIT)?,
+            (Source::Url { url }, _) => fetch::download(url, PLUGIN_LIMIT, &self.logins)?,
             (Source::Oci { reference }, _) => Some(oci::pull(reference, digest)?),
             (Source::Registry { .. }, None) => None,
             (Source::Registry { registry, url, .. }, Some(digest)) => {
                 let copy = self.library.registries.fetched.get(registry);
                 let location =
                     Location::open(copy.map_or(url, |it| &it.address.url), &self.sandbox)?;
-                let found = location.get(&plugin_file(digest), PLUGIN_LIMIT)?;
+                let found = location.get(&plugin_file(digest), PLUGIN_LIMIT, &self.logins)?;
                 if let Some(bytes) = &found
                     && let Some(size) = copy.and_then(|it| it.size_of(digest))
                     && (bytes.len() as u64) < size
@@ -262,10 +317,10 @@ impl Installer {
         if !self.refreshed.contains(name) {
             debug!(name, "refreshing a registry");
             let documents = if let Some(mirror) = &self.mirror {
-                let file = copy_file(mirror, name, address);
-                read_copy(&file, "Export the mirror again.")?.unwrap_or_default()
+                read_mirror(mirror, name, address)?
             } else {
-                Registry::fetch_documents(&Location::open(&address.url, &self.sandbox)?)?
+                let location = Location::open(&address.url, &self.sandbox)?;
+                Registry::fetch_documents(&location, &self.logins)?
             };
             registries.update(name, documents)?;
             self.refreshed.insert(name.to_owned());
@@ -286,6 +341,8 @@ impl Installer {
         let existing = self.library.registries.addresses.get(name);
         if !Manifest::is_name(name) {
             return Err(RegistryError::BadName(name.to_owned()).into());
+        } else if login_in(&address.url).is_some_and(|it| it.contains(':')) {
+            return Err(FetchError::PasswordInAddress.into());
         } else if minisign::PublicKey::from_base64(&address.key).is_err() {
             return Err(RegistryError::BadKey.into());
         } else if let Some(file) = self.library.rules.forbidding(name) {
@@ -300,12 +357,19 @@ impl Installer {
         self.library.registries.save_added(added)
     }
 
-    /// Takes a registry off the user's list.
-    pub fn remove_registry(&self, name: &str) -> Result<()> {
+    /// Takes a registry off the user's list. What it has revoked stays revoked.
+    pub fn remove_registry(&mut self, name: &str) -> Result<()> {
         let mut added = self.library.registries.added()?;
         if added.remove(name).is_none() {
             return Err(RegistryError::NotAdded(name.to_owned()).into());
         }
+        self.library.registries.remember(name)?;
         self.library.registries.save_added(added)
+    }
+
+    /// Forgets a registry's revocations, except those that it still lists while it is in force.
+    pub fn forget_revocations(&mut self, name: &str) -> Result<()> {
+        self.library.registries.forget(name)?;
+        self.library.registries.remember(name)
     }
 }

@@ -8,6 +8,7 @@
 
 #![warn(missing_docs)]
 
+mod choose;
 mod digest;
 mod error;
 mod fetch;
@@ -15,9 +16,11 @@ mod files;
 mod install;
 mod library;
 mod lock;
+mod logins;
 mod oci;
 mod privileges;
 mod registries;
+mod revocations;
 mod rules;
 mod source;
 mod store;
@@ -31,6 +34,7 @@ pub use error::{
 pub use install::Installer;
 pub use library::{Library, Scope};
 pub use lock::{Candidate, Lock, Pin};
+pub use logins::Logins;
 pub use oci::publish;
 pub use privileges::{Ceiling, Privilege, UnknownGrantKind, privileges};
 pub use rules::Rules;

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use ralph_config::LOCK_FILE;
 use ralph_model::text::headline;
+use ralph_model::{Diagnostic, Interface};
 use ralph_runtime::{Catalog, Plugin};
 use tracing::debug;
 
 use crate::digest::Digest;
-use crate::error::{PluginError, Result};
+use crate::error::{PluginError, Result, RulesError};
 use crate::lock::{Lock, Pin};
 use crate::privileges::privileges;
 use crate::registries::Registries;
@@ -111,17 +112,50 @@ impl Library {
         registries.find_map(|registry| Some((registry, registry.approval(plugin)?)))
     }
 
+    /// Checks that `catalog` has each guard that the rules require. Returns a result for each name.
+    pub fn required_guards(&self, catalog: &Catalog) -> BTreeMap<String, Result<(), Diagnostic>> {
+        let mut results = BTreeMap::new();
+        for guard in self.rules.required_guards() {
+            let result = match (
+                catalog.get(&guard.name),
+                catalog.refusals().get(&guard.name),
+            ) {
+                (_, Some(refusal)) => Err(refusal.clone()),
+                (Some(plugin), _) if plugin.interfaces.contains(&Interface::Guard) => Ok(()),
+                (Some(_), _) => Err(RulesError::NotAGuard(guard.file, guard.name.clone()).into()),
+                (None, _) => Err(guard.missing().into()),
+            };
+            results.entry(guard.name).or_insert(result);
+        }
+        results
+    }
+
+    /// Checks that no registry has revoked the bytes of a plugin that is not bundled.
+    pub(crate) fn check_revocation(
+        &self,
+        name: &str,
+        version: &str,
+        digest: &Digest,
+    ) -> Result<(), PluginError> {
+        match self.registries.revocations(digest).next() {
+            Some((registry, reason)) => Err(revoked(registry, name, version, reason)),
+            None => Ok(()),
+        }
+    }
+
     /// Checks that a plugin may load, wherever it came from: that no registry has revoked it or
     /// approved it with less than it asks for, and that the rules allow it.
     pub(crate) fn vet(&self, plugin: &Plugin) -> Result<()> {
         let manifest = &plugin.manifest;
         let name = manifest.name.clone();
-        for (registry, copy) in &self.registries.fetched {
-            if let Some(revocation) = copy.revocation(&Digest::of(plugin)) {
-                let version = manifest.version.clone();
-                let reason = headline(&revocation.reason, 300);
-                return Err(PluginError::Revoked(registry.clone(), name, version, reason).into());
-            }
+        let digest = Digest::of(plugin);
+        // A registry that only a cloned lock file names must not be able to disable ralph itself.
+        let counts = |registry: &String| {
+            !plugin.is_bundled() || self.registries.addresses.contains_key(registry)
+        };
+        let mut revocations = self.registries.revocations(&digest);
+        if let Some((registry, reason)) = revocations.find(|(registry, _)| counts(registry)) {
+            return Err(revoked(registry, &name, &manifest.version, reason).into());
         }
         for (registry, copy) in &self.registries.fetched {
             if let Some(Approval { ceiling, .. }) = copy.approval(plugin)
@@ -134,4 +168,9 @@ impl Library {
         }
         Ok(self.rules.vet(plugin, &self.registries.fetched)?)
     }
+}
+
+fn revoked(registry: &str, name: &str, version: &str, reason: &str) -> PluginError {
+    let version = headline(version, 40);
+    PluginError::Revoked(registry.into(), name.into(), version, headline(reason, 300))
 }

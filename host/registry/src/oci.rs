@@ -1,5 +1,6 @@
 //! Plugins in an OCI registry, in the CNCF's layout for WebAssembly.
 
+use std::collections::BTreeMap;
 use std::io::{Cursor, ErrorKind};
 use std::time::Duration;
 
@@ -11,12 +12,15 @@ use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 use ralph_model::PLUGIN_LIMIT;
 use ralph_runtime::Plugin;
+use semver::Version;
 use serde_json::{Value, json};
 use tracing::debug;
+use url::Url;
 
 use crate::digest::Digest;
 use crate::error::{Error, FetchError, OciError, Result};
 use crate::fetch;
+use crate::logins::refuse_login_in;
 
 /// The media type of the one layer, which is the plugin's file.
 const LAYER: &str = "application/wasm";
@@ -26,6 +30,8 @@ const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 const DOCKER_HUB_HOSTS: [&str; 3] = ["docker.io", "index.docker.io", "registry-1.docker.io"];
 /// The longest wait for a connection, or for the next bytes.
 const SILENCE_LIMIT: Duration = Duration::from_mins(2);
+/// The most pages of tags that are read, so that a server cannot keep a client busy for ever.
+const PAGES_LIMIT: usize = 100;
 
 /// A client for one reference, with its credentials.
 struct Repository {
@@ -38,6 +44,7 @@ struct Repository {
 impl Repository {
     /// Prepares a client. `actions` is the access to ask for: `pull`, or `pull,push`.
     fn open(text: &str, actions: &str) -> Result<Self> {
+        refuse_login_in(text)?;
         let reference = Reference::try_from(text.trim_start_matches("oci://"))
             .map_err(|error| OciError::BadReference(text.to_owned(), error))?;
         debug!(%reference, actions, "opening an OCI repository");
@@ -73,6 +80,28 @@ impl Repository {
             .map_err(|error| self.explain(error))
     }
 
+    /// Returns the digest of the plugin that the reference stands for now.
+    fn layer(&self) -> Result<String, OciError> {
+        let request = self.client.pull_image_manifest(&self.reference, &self.auth);
+        let (manifest, _) = self.request(request)?;
+        match &manifest.layers[..] {
+            [layer] if layer.media_type == LAYER => Ok(layer.digest.clone()),
+            _ => Err(OciError::NotAComponent(self.reference.to_string(), LAYER)),
+        }
+    }
+
+    /// Whether the reference stands for `plugin` already. It is an error if it has other bytes.
+    fn has(&self, plugin: &Plugin) -> Result<bool, OciError> {
+        match self.layer() {
+            Ok(digest) if digest == Digest::of(plugin).to_string() => Ok(true),
+            Ok(_) | Err(OciError::NotAComponent(..)) => {
+                Err(OciError::TagTaken(self.reference.to_string()))
+            }
+            Err(OciError::NotFound(..)) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Tells a refusal and a missing image from the client's other errors.
     fn explain(&self, error: OciDistributionError) -> OciError {
         use OciDistributionError::{
@@ -99,7 +128,11 @@ impl Repository {
                 _ => "with the stored password",
             };
             OciError::Refused(registry, reference, credentials)
-        } else if has_code(OciErrorCode::ManifestUnknown) || has_code(OciErrorCode::NameUnknown) {
+        } else if has_code(OciErrorCode::ManifestUnknown)
+            || has_code(OciErrorCode::NameUnknown)
+            || has_code(OciErrorCode::NotFound)
+            || matches!(error, ServerError { code: 404, .. })
+        {
             OciError::NotFound(registry, reference)
         } else {
             OciError::Request(reference, error.into())
@@ -130,13 +163,15 @@ fn credentials(
             let scheme = if is_local { "http" } else { "https" };
             let address = format!("{scheme}://{}/v2/", reference.resolve_registry());
             let scope = format!("repository:{}:{actions}", reference.repository());
-            exchange(&address, &token, &scope)
-                .map(RegistryAuth::Bearer)
-                .ok_or_else(|| OciError::TokenRefused(registry.to_owned()))
+            match exchange(&address, &token, &scope) {
+                Ok(auth) => auth.ok_or_else(|| OciError::TokenRefused(registry.to_owned())),
+                Err(error) => Err(OciError::Request(reference.to_string(), error.into())),
+            }
         }
-        Err(CredentialRetrievalError::CredentialDecodingError) => {
-            Err(OciError::BadCredentials(registry.to_owned()))
-        }
+        Err(
+            CredentialRetrievalError::CredentialDecodingError
+            | CredentialRetrievalError::CredentialMismatchError,
+        ) => Err(OciError::BadCredentials(registry.to_owned())),
         // Public plugins need no Docker, and its helpers fail for a registry that they do not know.
         Err(_) => Ok(RegistryAuth::Anonymous),
     }
@@ -152,28 +187,94 @@ fn stored_name(registry: &str) -> &str {
 }
 
 /// Exchanges Docker's identity token, which is an OAuth refresh token, for an access token. The
-/// registry at `address` names the service that does that when it refuses a request.
-fn exchange(address: &str, identity_token: &str, scope: &str) -> Option<String> {
-    let client = fetch::client(address.starts_with("https://"));
-    let probe = client.get(address).config().http_status_as_error(false);
-    let refusal = probe.build().call().ok()?;
-    let header = refusal.headers().get("www-authenticate")?.to_str().ok()?;
-    let mut challenges = http_auth::parse_challenges(header).ok()?.into_iter();
-    let bearer = challenges.find(|it| it.scheme.eq_ignore_ascii_case("bearer"))?;
-    let parameter = |name: &str| {
-        let (_, value) = bearer.params.iter().find(|(key, _)| *key == name)?;
-        Some(value.to_unescaped())
+/// registry at `address` names the service that does that when it refuses a request. Returns `None`
+/// if the token is not accepted. No redirect is followed, so that no other server can ask for it.
+fn exchange(
+    address: &str,
+    identity_token: &str,
+    scope: &str,
+) -> Result<Option<RegistryAuth>, ureq::Error> {
+    let client = fetch::client();
+    let probe = client.get(address).call()?;
+    if probe.status().is_success() {
+        return Ok(Some(RegistryAuth::Anonymous));
+    }
+    let headers = probe.headers().get_all("www-authenticate").iter();
+    let parsed = headers.filter_map(|it| http_auth::parse_challenges(it.to_str().ok()?).ok());
+    let mut challenges = parsed.flatten();
+    let Some(bearer) = challenges.find(|it| it.scheme.eq_ignore_ascii_case("bearer")) else {
+        return Ok(None);
     };
+    let parameter = |name: &str| {
+        let found = bearer
+            .params
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name));
+        found
+            .map(|(_, value)| value.to_unescaped())
+            .unwrap_or_default()
+    };
+    let realm = parameter("realm");
+    match (Url::parse(address), Url::parse(&realm)) {
+        (Ok(registry), Ok(service)) if fetch::may_lead_to(&registry, &service) => {}
+        _ => return Err(ureq::Error::RequireHttpsOnly(realm)),
+    }
     let form = [
         ("grant_type", "refresh_token"),
         ("client_id", "ralph"),
         ("refresh_token", identity_token),
-        ("service", &parameter("service").unwrap_or_default()),
+        ("service", &parameter("service")),
         ("scope", scope),
     ];
-    let mut response = client.post(parameter("realm")?).send_form(form).ok()?;
-    let answer: Value = serde_json::from_slice(&response.body_mut().read_to_vec().ok()?).ok()?;
-    Some(answer["access_token"].as_str()?.to_owned())
+    let mut response = client.post(realm).send_form(form)?;
+    if response.status().is_server_error() {
+        return Err(ureq::Error::StatusCode(response.status().as_u16()));
+    }
+    let body = response.body_mut().read_to_vec()?;
+    let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let token = answer["access_token"].as_str().or(answer["token"].as_str());
+    // The client puts the token in a header without checking it.
+    let token = token.filter(|it| it.bytes().all(|byte| byte.is_ascii_graphic()));
+    Ok(token.map(|it| RegistryAuth::Bearer(it.to_owned())))
+}
+
+/// Reads a tag as a version. It may begin with `v`, and has `_` where the version has `+`.
+fn version_of(tag: &str) -> Option<Version> {
+    let version = tag.strip_prefix('v').unwrap_or(tag);
+    version.replace('_', "+").parse().ok()
+}
+
+/// Returns the version that a reference's tag names, unless a digest fixes the reference.
+pub(crate) fn tagged_version(text: &str) -> Option<Version> {
+    let reference = Reference::try_from(text.trim_start_matches("oci://")).ok()?;
+    version_of(reference.tag().filter(|_| reference.digest().is_none())?)
+}
+
+/// Lists the versions among the tags of a reference's repository, each with its own reference.
+pub(crate) fn versions(text: &str) -> Result<BTreeMap<Version, String>> {
+    let repository = Repository::open(text, "pull")?;
+    let Repository {
+        client,
+        reference,
+        auth,
+        ..
+    } = &repository;
+    let untagged = text.rsplit_once(':').map_or(text, |(name, _)| name);
+    let mut versions = BTreeMap::new();
+    let mut last = None;
+    for _ in 0..PAGES_LIMIT {
+        let request = client.list_tags(reference, auth, None, last.as_deref());
+        let mut tags = repository.request(request)?.tags;
+        for tag in &tags {
+            versions.extend(version_of(tag).map(|it| (it, format!("{untagged}:{tag}"))));
+        }
+        // A registry that has no pages gives the whole list again.
+        if tags.is_empty() || last.is_some_and(|it| tags.contains(&it)) {
+            break;
+        }
+        last = tags.pop();
+    }
+    Ok(versions)
 }
 
 /// Downloads a plugin: the `pinned` layer wherever the tag has moved, or else the tag's.
@@ -189,11 +290,7 @@ pub(crate) fn pull(text: &str, pinned: Option<&Digest>) -> Result<Vec<u8>> {
         repository.request(client.auth(reference, auth, RegistryOperation::Pull))?;
         digest.to_string()
     } else {
-        let (manifest, _) = repository.request(client.pull_image_manifest(reference, auth))?;
-        match &manifest.layers[..] {
-            [layer] if layer.media_type == LAYER => layer.digest.clone(),
-            _ => return Err(OciError::NotAComponent(reference.to_string(), LAYER).into()),
-        }
+        repository.layer()?
     };
     // A buffer of fixed size enforces the limit. Only the pages that are written take memory.
     let mut buffer = vec![0; PLUGIN_LIMIT as usize];
@@ -211,14 +308,29 @@ pub(crate) fn pull(text: &str, pinned: Option<&Digest>) -> Result<Vec<u8>> {
 }
 
 /// Pushes a plugin to an OCI registry, and returns its whole reference. If `target` has no tag,
-/// the plugin's version is the tag.
+/// the plugin's version is the tag. A tag that is a version is never moved to other bytes.
 pub fn publish(plugin: &Plugin, target: &str) -> Result<String> {
     let mut target = target.to_owned();
     let last_segment = target.rsplit('/').next().unwrap_or_default();
     if !last_segment.contains([':', '@']) {
         target = format!("{target}:{}", plugin.manifest.version.replace('+', "_"));
     }
-    let repository = Repository::open(&target, "pull,push")?;
+    let mut repository = Repository::open(&target, "pull,push")?;
+    if repository.reference.tag().and_then(version_of).is_some() {
+        let mut has_it = repository.has(plugin);
+        // Some registries refuse to be asked about a repository until an upload has made it.
+        if let Err(OciError::Refused(..)) = has_it {
+            let digest = Digest::of(plugin).to_string();
+            let bytes = plugin.bytes().to_vec();
+            let client = &repository.client;
+            repository.request(client.push_blob(&repository.reference, bytes, &digest))?;
+            repository = Repository::open(&target, "pull,push")?;
+            has_it = repository.has(plugin);
+        }
+        if has_it? {
+            return Ok(format!("oci://{}", repository.reference));
+        }
+    }
     let layer = ImageLayer::new(plugin.bytes().to_vec(), LAYER.to_owned(), None);
     let layers = &[layer];
     let config = json!({

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use ralph_model::Manifest;
 use ralph_model::text::list;
-use semver::VersionReq;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{FileError, PluginError, RegistryError, Result};
+use crate::digest::Digest;
+use crate::error::{FetchError, FileError, PluginError, RegistryError, Result};
 use crate::files::{self, FORMAT};
+use crate::revocations::Revocations;
 use crate::rules::Rules;
-use crate::vetted::{Address, Approval, Documents, Registry};
+use crate::vetted::{Address, Documents, Registry};
 
 /// The file that lists the registries that the user has added.
 const ADDED_FILE: &str = "registries.toml";
@@ -25,6 +26,8 @@ pub(crate) struct Registries {
     pub addresses: BTreeMap<String, Address>,
     /// The last fetched copy of each that has one. Copies are verified again whenever read.
     pub fetched: BTreeMap<String, Registry>,
+    /// Every revocation that has been seen, from these registries or any other.
+    seen: Revocations,
 }
 
 /// The content of [`ADDED_FILE`].
@@ -47,6 +50,7 @@ impl Registries {
         const HINT: &str = "Delete it, and run `ralph registry refresh`.";
         let mut this = Self {
             directory: directory.to_owned(),
+            seen: Revocations::read(directory)?,
             ..Self::default()
         };
         let mut addresses = this.added()?;
@@ -57,6 +61,8 @@ impl Registries {
             if let Some(documents) = read_copy(&file, HINT)? {
                 let registry = Registry::verify(name, address, documents)
                     .map_err(|error| FileError::BadCopy(file, error.into(), HINT))?;
+                this.fetched.insert(name.clone(), registry);
+            } else if let Some(registry) = latest_copy(directory, name, address) {
                 this.fetched.insert(name.clone(), registry);
             }
         }
@@ -93,10 +99,8 @@ impl Registries {
     /// Puts a registry in force for this process. A copy left from before it was removed counts
     /// again, so that removing and adding a registry cannot roll it back.
     pub(crate) fn insert(&mut self, name: &str, address: &Address) -> Result<()> {
-        let file = copy_file(&self.directory, name, address);
-        if let Some(documents) = read_copy(&file, "Delete it.")?
-            && let Ok(registry) = Registry::verify(name, address, documents)
-        {
+        if let Some(registry) = latest_copy(&self.directory, name, address) {
+            self.seen.remember(&registry, &self.directory)?;
             self.fetched.insert(name.to_owned(), registry);
         }
         self.addresses.insert(name.to_owned(), address.clone());
@@ -106,25 +110,48 @@ impl Registries {
     /// Replaces a registry's copy with newly fetched documents, if they verify and are fresh.
     pub(crate) fn update(&mut self, name: &str, documents: Documents) -> Result<()> {
         let registry = Registry::verify(name, self.address(name)?, documents)?;
-        registry.check_freshness(self.fetched.get(name))?;
+        self.remember(name)?;
+        let known = self.fetched.get(name);
+        if let Some(defect) = known.and_then(|it| registry.rollback_from(it)) {
+            return Err(defect.of(name).into());
+        }
+        // A revocation holds even if the index that has it has expired.
+        self.seen.remember(&registry, &self.directory)?;
+        registry.check_expiry()?;
         write_copy(&self.directory, &registry)?;
         self.fetched.insert(name.to_owned(), registry);
         Ok(())
     }
 
-    /// Chooses the version of the plugin `name` to install. An empty `registry` stands for any.
-    pub(crate) fn choose(
-        &self,
-        name: &str,
-        registry: &str,
-        range: &VersionReq,
-    ) -> Result<(&Registry, &Approval), PluginError> {
+    /// Puts the revocations in a registry's copy on record, before the copy ceases to count.
+    pub(crate) fn remember(&mut self, name: &str) -> Result<()> {
+        match self.fetched.get(name) {
+            Some(registry) => self.seen.remember(registry, &self.directory),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes a registry's revocations off the record.
+    pub(crate) fn forget(&mut self, name: &str) -> Result<()> {
+        self.seen.forget(name, &self.directory)
+    }
+
+    /// Lists the registries that have revoked `digest`, each with its reason.
+    pub(crate) fn revocations(&self, digest: &Digest) -> impl Iterator<Item = (&String, &String)> {
+        let copies = self.fetched.iter();
+        let listed =
+            copies.filter_map(|(name, copy)| Some((name, &copy.revocation(digest)?.reason)));
+        listed.chain(self.seen.of(digest))
+    }
+
+    /// Finds the one registry that lists the plugin `name`. An empty `among` stands for all.
+    pub(crate) fn claimant(&self, name: &str, among: &[String]) -> Result<&Registry, PluginError> {
         let mut claimants = Vec::from_iter(self.fetched.values());
-        claimants.retain(|it| registry.is_empty() || it.name == registry);
+        claimants.retain(|it| among.is_empty() || among.contains(&it.name));
         claimants.retain(|it| it.versions_of(name).next().is_some());
         let owned_name = name.to_owned();
         match claimants[..] {
-            [found] => Ok((found, found.best_version(name, range)?)),
+            [found] => Ok(found),
             [] if self.addresses.is_empty() => Err(PluginError::NoRegistry(owned_name)),
             [] => Err(PluginError::Unlisted(owned_name)),
             _ => {
@@ -137,14 +164,39 @@ impl Registries {
 
 /// Returns the path of a registry's copy in `directory`, which is Ralph's own or a mirror. The key
 /// is part of it, since another key makes it another registry.
-pub(crate) fn copy_file(directory: &Path, name: &str, address: &Address) -> PathBuf {
+fn copy_file(directory: &Path, name: &str, address: &Address) -> PathBuf {
     let key = ralph_model::digest(address.key.trim());
     directory.join(format!("registries/{name}-{}.toml", &key[..12]))
 }
 
 /// Reads a copy's documents, without verifying them. `hint` is for a file that does not parse.
-pub(crate) fn read_copy(file: &Path, hint: &'static str) -> Result<Option<Documents>> {
+fn read_copy(file: &Path, hint: &'static str) -> Result<Option<Documents>> {
     Ok(files::read_toml::<RegistryCopy>(file, hint)?.map(|it| it.documents))
+}
+
+/// Finds the latest copy in `directory` that a registry's key verifies. It may have been made under
+/// another name, or under another of the registry's root keys.
+fn latest_copy(directory: &Path, name: &str, address: &Address) -> Option<Registry> {
+    let entries = directory.join("registries").read_dir().ok()?;
+    let copies = entries.flatten().filter_map(|entry| {
+        let documents = read_copy(&entry.path(), "").ok()??;
+        Registry::verify(name, address, documents).ok()
+    });
+    copies.max_by_key(Registry::recency)
+}
+
+/// Reads a registry's documents from a mirror.
+pub(crate) fn read_mirror(mirror: &Path, name: &str, address: &Address) -> Result<Documents> {
+    if let Some(registry) = latest_copy(mirror, name, address) {
+        return Ok(registry.documents);
+    }
+    // A copy that does not verify is returned all the same, so that its defect is reported.
+    let documents = read_copy(
+        &copy_file(mirror, name, address),
+        "Export the mirror again.",
+    )?;
+    let wanted = copy_file(Path::new(""), name, address);
+    Ok(documents.ok_or_else(|| FetchError::NotInMirror(wanted.display().to_string()))?)
 }
 
 /// Writes a registry's copy into `directory`.

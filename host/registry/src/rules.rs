@@ -63,6 +63,27 @@ enum MinSandbox {
     Strict,
 }
 
+/// A guard that one file of rules requires.
+pub(crate) struct RequiredGuard {
+    pub name: String,
+    pub file: PathBuf,
+    /// That file's registries, from one of which it must come unless it is bundled.
+    pub registries: Vec<String>,
+}
+
+impl RequiredGuard {
+    /// Returns the error that says that the guard is not installed.
+    pub(crate) fn missing(&self) -> RulesError {
+        let hint = if self.registries.is_empty() {
+            "A required guard must be bundled, or come from a registry that the same file names. \
+             Ask whoever keeps that file."
+        } else {
+            "Run `ralph plugin sync`, with `--mirror` if this machine has no network."
+        };
+        RulesError::GuardMissing(self.file.clone(), self.name.clone(), hint)
+    }
+}
+
 /// Every file of rules that holds for a project, the machine's first.
 #[derive(Debug, Default)]
 pub struct Rules(Vec<Layer>);
@@ -116,6 +137,19 @@ impl Rules {
     /// Returns the registries that any file names.
     pub(crate) fn registries(&self) -> BTreeMap<String, Address> {
         self.0.iter().flat_map(|it| it.registries.clone()).collect()
+    }
+
+    /// Lists the guards that each file requires.
+    pub(crate) fn required_guards(&self) -> Vec<RequiredGuard> {
+        let mut guards = Vec::new();
+        for layer in &self.0 {
+            guards.extend(layer.guards.keys().map(|name| RequiredGuard {
+                name: name.clone(),
+                file: layer.path.clone(),
+                registries: layer.registries.keys().cloned().collect(),
+            }));
+        }
+        guards
     }
 
     /// Returns the file that forbids using a registry, if any does.
@@ -265,6 +299,14 @@ impl Layer {
         }
         let relied_on = || fetched.values().filter(|it| self.relies_on(&it.name));
         let is_approved = relied_on().any(|it| it.approval(plugin).is_some());
+        // The index that is missing may hold the approval, or a revocation.
+        let lacks_approval =
+            !is_approved && (self.only_registries || self.guards.contains_key(name));
+        if (lacks_approval || self.max_index_age.is_some())
+            && let Some(name) = self.registries.keys().find(|it| !fetched.contains_key(*it))
+        {
+            return Err(Objection::IndexMissing(name.clone()));
+        }
         if self.only_registries && !is_approved {
             return Err(Objection::Unapproved(Digest::of(plugin)));
         }
@@ -272,13 +314,10 @@ impl Layer {
             return Err(Objection::ReplacesGuard);
         }
         // Every registry must be fresh, since any of them may have revoked the plugin.
-        if let Some(limit) = self.max_index_age {
-            if let Some(name) = self.registries.keys().find(|it| !fetched.contains_key(*it)) {
-                return Err(Objection::IndexMissing(name.clone()));
-            }
-            if let Some(stale) = relied_on().find(|it| it.age_ms() > limit.ms) {
-                return Err(Objection::IndexStale(stale.name.clone(), limit.ms));
-            }
+        if let Some(limit) = self.max_index_age
+            && let Some(stale) = relied_on().find(|it| it.age_ms() > limit.ms)
+        {
+            return Err(Objection::IndexStale(stale.name.clone(), limit.ms));
         }
         Ok(())
     }

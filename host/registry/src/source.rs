@@ -8,6 +8,7 @@ use semver::VersionReq;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, SourceError};
+use crate::logins::refuse_login_in;
 
 /// The place from which a plugin is fetched, as a lock file records it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,6 +63,9 @@ impl Source {
             None if starts_with_host => oci(text),
             None => return Self::in_registry(text, registry.unwrap_or_default()),
         };
+        if !matches!(source, Self::File { .. }) {
+            refuse_login_in(text)?;
+        }
         match registry {
             Some(_) => Err(SourceError::NotInRegistry(source.to_string()).into()),
             None => Ok((source, None)),

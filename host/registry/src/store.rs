@@ -43,9 +43,14 @@ struct Agreement {
 }
 
 impl Store {
+    /// Whether the bytes that a pin names have been installed.
+    pub fn has(&self, pin: &Pin) -> bool {
+        self.plugin_file(pin).exists()
+    }
+
     /// Compares what a plugin asks for with what the user has agreed to.
     pub fn consent(&self, Candidate { plugin, pin }: &Candidate) -> Consent {
-        if self.plugin_file(pin).exists() {
+        if self.has(pin) {
             return Consent::Given;
         }
         let file = self.agreement_file(&plugin.manifest.name, pin);

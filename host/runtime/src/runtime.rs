@@ -118,6 +118,11 @@ impl Runtime {
         Ok(())
     }
 
+    /// Prunes the compile cache, and removes from it the plugins with the digests `unused`.
+    pub fn prune_cache(&self, unused: &[&str]) {
+        cache::prune(&self.cache, unused);
+    }
+
     /// Runs an adapter for one attempt. Returns the failure that it reports, if it reports one.
     pub fn run_adapter(
         &self,

@@ -195,10 +195,15 @@ impl Findings {
             loaded.map(|()| message).map_err(Diagnostic::from),
         );
         let pins = app.library.pins().unwrap_or_default();
+        let guards = app.library.required_guards(catalog);
         for (name, refusal) in catalog.refusals() {
-            if pins.contains_key(name) {
+            if pins.contains_key(name) && !guards.contains_key(name) {
                 self.add("plugins", Err(refusal.clone()));
             }
+        }
+        for (name, result) in guards {
+            let message = format!("the guard `{name}`, which the rules require, is there");
+            self.add("plugins", result.map(|()| message));
         }
     }
 }

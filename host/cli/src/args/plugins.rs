@@ -13,8 +13,11 @@ pub(crate) enum PluginCommand {
     List(Format),
     /// Show what a plugin may do, where it is from, and who approved it
     Info {
-        /// Its name, or a `.wasm` file
+        /// Its name or, for one that is not installed, whatever `add` takes
         plugin: String,
+        /// Ask only this registry
+        #[arg(long, value_name = "NAME")]
+        registry: Option<String>,
         #[command(flatten)]
         format: Format,
     },
@@ -29,15 +32,15 @@ pub(crate) enum PluginCommand {
     Add(AddArgs),
     /// Take a plugin out of the lock file
     Remove(RemoveArgs),
-    /// Take what each plugin's source has now: the file, the address, the tag, or the newest
-    /// version in the range
+    /// Take what each plugin's source has now: the file, the address, the newest version
+    /// among the tags, or the newest in the range
     Update {
         /// The plugins to update [default: all]
         names: Vec<String>,
         #[command(flatten)]
         agreement: Agreement,
     },
-    /// Install just what the lock files pin
+    /// Install just what the lock files pin, and the guards that the rules require
     Sync(SyncArgs),
     /// Start a plugin of your own, in a new folder
     New(NewPluginArgs),
@@ -57,7 +60,7 @@ pub(crate) enum PluginCommand {
         /// The plugin's `.wasm` file
         file: PathBuf,
         /// Where to, such as oci://ghcr.io/team/plugin; with no tag, the plugin's version is the
-        /// tag
+        /// tag. A version's tag is never overwritten
         reference: String,
     },
     /// Read an agent's recorded output with its parser

@@ -19,8 +19,13 @@ pub(crate) enum RegistryCommand {
         #[arg(long)]
         key: String,
     },
-    /// Stop using a registry; what you have installed from it stays
+    /// Stop using a registry; what you have installed from it stays, and so do its revocations
     Remove {
+        /// The registry's name
+        name: String,
+    },
+    /// Forget the revocations by a registry that you do not use, or that it no longer lists
+    Forget {
         /// The registry's name
         name: String,
     },

@@ -30,6 +30,12 @@ pub(super) fn run(command: RegistryCommand) -> Result<Status, Diagnostic> {
             installer(&context, None)?.remove_registry(&name)?;
             display::line(&format!("Removed `{name}`."));
         }
+        RegistryCommand::Forget { name } => {
+            installer(&context, None)?.forget_revocations(&name)?;
+            display::line(&format!(
+                "Forgot the revocations by `{name}`. Those that it lists count whenever you use it."
+            ));
+        }
         RegistryCommand::List(format) => list(&context.open_library()?, format),
         RegistryCommand::Refresh => return refresh(&context),
         RegistryCommand::Init {
@@ -184,7 +190,7 @@ fn list(library: &Library, format: Format) {
         let items = library.registries().map(|(name, address, copy)| {
             json!({
                 "name": name,
-                "url": address.url,
+                "url": address.public_url(),
                 "key": address.key,
                 "serial": copy.map(|it| it.serial()),
                 "expires": copy.map(|it| it.expires()),
@@ -199,7 +205,7 @@ fn list(library: &Library, format: Format) {
                 let date = copy.expires().strftime("%F");
                 format!("serial {}, expires {date}", copy.serial())
             });
-            [name.clone(), address.url.clone(), index]
+            [name.clone(), address.public_url(), index]
         });
         display::table(["Name", "Address", "Index"], rows);
     }

@@ -7,6 +7,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
+use crate::logins::login_in;
 use crate::privileges::Ceiling;
 
 /// The `type` of a root. A document's type keeps one signed file from passing for another.
@@ -38,6 +39,12 @@ impl Address {
             url: url.to_owned(),
             key: key.to_owned(),
         }
+    }
+
+    /// Returns the URL without any login in it, for a lock file or a message.
+    pub fn public_url(&self) -> String {
+        let login = login_in(&self.url).unwrap_or_default();
+        self.url.replacen(login, "", 1)
     }
 }
 

@@ -1,11 +1,13 @@
 //! Maintains a registry's directory: its approvals, revocations, roots and signatures.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fs_err as fs;
 use jiff::Timestamp;
 use ralph_model::Manifest;
+use ralph_model::text::headline;
 use ralph_runtime::Plugin;
 use serde::{Deserialize, Serialize};
 
@@ -163,8 +165,7 @@ impl Publisher {
 
     /// Writes and signs a new index. Returns its serial, and the time at which it expires.
     pub fn sign(&self, keys: &Keys, lifetime: Duration) -> Result<(u64, Timestamp)> {
-        let previous = fs::read(self.directory.join(INDEX)).unwrap_or_default();
-        let previous = serde_json::from_slice(&previous).map_or(0, |it: Index| it.serial);
+        let previous = self.check_last_index()?;
         // The serial follows the clock, so that it rises even if the last index was not committed.
         let clock = Timestamp::now().as_millisecond().unsigned_abs();
         let index = Index {
@@ -185,10 +186,32 @@ impl Publisher {
         Ok((index.serial, index.expires))
     }
 
+    /// Checks that a new index would keep every revocation of the last. Returns the last one's
+    /// serial, or 0 if there is none.
+    fn check_last_index(&self) -> Result<u64> {
+        let file = self.directory.join(INDEX);
+        if !file.exists() {
+            return Ok(0);
+        }
+        let last: Index = serde_json::from_slice(&fs::read(&file)?)
+            .map_err(|error| PublishError::DamagedIndex(file, error))?;
+        let kept = BTreeSet::from_iter(self.decisions.revoked.iter().map(|it| &it.digest));
+        let dropped = last.revoked.iter().filter(|it| !kept.contains(&it.digest));
+        let describe = |it: &Revocation| format!("{} ({})", it.digest, headline(&it.reason, 80));
+        let dropped = Vec::from_iter(dropped.map(describe));
+        if dropped.is_empty() {
+            return Ok(last.serial);
+        }
+        let file = self.directory.join(DECISIONS_FILE);
+        Err(PublishError::DropsRevocation(file, dropped.join(", ")).into())
+    }
+
     /// Writes a new root, with a new index key and, unless it `keeps_root_key`, a new root key.
     pub fn rotate(&mut self, keys: &Keys, keeps_root_key: bool) -> Result<()> {
         let previous_key = self.root.root_key.clone();
         keys.check_outside(&self.directory)?;
+        // A new root is of no use without a new index.
+        self.check_last_index()?;
         // Fail before making any key, if the root key is not at hand.
         keys.sign("root", &previous_key, "")?;
         let root = &mut self.root;

@@ -2,9 +2,7 @@
 
 use jiff::Timestamp;
 use ralph_model::DOCUMENT_LIMIT;
-use ralph_model::text::list;
-use ralph_runtime::{INTERFACE_VERSION, Plugin};
-use semver::VersionReq;
+use ralph_runtime::Plugin;
 
 use super::format::{
     Address, Approval, Documents, INDEX, Index, PREVIOUS_SIGNATURE, Revocation, Root, SIGNATURE,
@@ -12,8 +10,9 @@ use super::format::{
 };
 use super::verify::{follow_roots, read_index};
 use crate::digest::Digest;
-use crate::error::{Defect, PluginError, RegistryError, Result};
+use crate::error::{Defect, RegistryError, Result};
 use crate::fetch::Location;
+use crate::logins::Logins;
 
 /// The most roots that are fetched, so that a server cannot keep a client busy for ever.
 const ROOTS_LIMIT: u32 = 1000;
@@ -34,10 +33,10 @@ pub struct Registry {
 
 impl Registry {
     /// Fetches the roots, the index and their signatures. Any that is missing is left out.
-    pub(crate) fn fetch_documents(location: &Location) -> Result<Documents> {
+    pub(crate) fn fetch_documents(location: &Location, logins: &Logins) -> Result<Documents> {
         let mut documents = Documents::new();
         let mut fetch = |name: String, limit| -> Result<bool> {
-            let Some(bytes) = location.get(&name, limit)? else {
+            let Some(bytes) = location.get(&name, limit, logins)? else {
                 return Ok(false);
             };
             documents.insert(name, String::from_utf8_lossy(&bytes).into_owned());
@@ -74,8 +73,8 @@ impl Registry {
         })
     }
 
-    /// Checks that the documents have not expired, and are no older than the `known` copy.
-    pub(crate) fn check_freshness(&self, known: Option<&Self>) -> Result<(), RegistryError> {
+    /// Checks that the documents have not expired.
+    pub(crate) fn check_expiry(&self) -> Result<(), RegistryError> {
         for (document, expires, command) in [
             ("root", self.root.expires, "rotate"),
             ("index", self.index.expires, "sign"),
@@ -85,16 +84,13 @@ impl Registry {
                 return Err(RegistryError::Expired(document, name, expires, command));
             }
         }
-        match known.and_then(|known| self.rollback_from(known)) {
-            Some(defect) => Err(defect.of(&self.name)),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// Says how these documents take back what the `known` copy said, if they do.
-    fn rollback_from(&self, known: &Self) -> Option<Defect> {
+    pub(crate) fn rollback_from(&self, known: &Self) -> Option<Defect> {
         let is_unchanged = |file: &str| self.documents.get(file) == known.documents.get(file);
-        if !(1..=known.root.version).all(|version| is_unchanged(&root_file(version))) {
+        if !is_unchanged(&root_file(known.root.version)) {
             Some(Defect::RootRolledBack(known.root.version))
         } else if self.root.index_key != known.root.index_key {
             // A new key starts afresh, which undoes a huge serial signed by a thief of the old one.
@@ -125,26 +121,6 @@ impl Registry {
         self.index.plugins.iter().filter(move |it| it.name == name)
     }
 
-    /// Chooses the highest version in `range`. One that is revoked or needs a newer interface is
-    /// chosen only if there is no other, so that it is then refused with its reason.
-    pub(crate) fn best_version(
-        &self,
-        name: &str,
-        range: &VersionReq,
-    ) -> Result<&Approval, PluginError> {
-        let in_range = self
-            .versions_of(name)
-            .filter(|it| range.matches(&it.version));
-        let best = in_range.max_by_key(|it| {
-            let is_unrevoked = self.revocation(&it.digest).is_none();
-            (is_unrevoked, it.interface <= INTERFACE_VERSION, &it.version)
-        });
-        best.ok_or_else(|| {
-            let versions = list(self.versions_of(name).map(|it| it.version.to_string()));
-            PluginError::NoVersion(name.to_owned(), range.clone(), versions)
-        })
-    }
-
     /// Returns the size that the index lists for a plugin's file.
     pub(crate) fn size_of(&self, digest: &Digest) -> Option<u64> {
         Some(
@@ -154,6 +130,15 @@ impl Registry {
                 .find(|it| it.digest == *digest)?
                 .size,
         )
+    }
+
+    pub(crate) fn revocations(&self) -> &[Revocation] {
+        &self.index.revoked
+    }
+
+    /// Returns a key by which the later of two copies of one registry is the greater.
+    pub(crate) fn recency(&self) -> (u32, u64) {
+        (self.root.version, self.serial())
     }
 
     pub(crate) fn revocation(&self, digest: &Digest) -> Option<&Revocation> {

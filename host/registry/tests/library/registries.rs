@@ -7,16 +7,8 @@ use ralph_registry::{Address, Ceiling, Keys, Publisher, Scope};
 
 use crate::support::{
     MONTH, Machine, Maintainer, USER_RULES, acme, assert_refused, files_in, flip_a_byte, plugin,
-    replace_in, way,
+    replace_in, way, with_registry,
 };
-
-/// Makes the registry `corp`, which has `way` 1.0.0, and a machine that has added it.
-fn with_registry() -> (Machine, Maintainer) {
-    let machine = Machine::new();
-    let corp = Maintainer::new("corp", &way("1.0.0"));
-    machine.add_registry("corp", &corp.address).unwrap();
-    (machine, corp)
-}
 
 #[test]
 fn a_name_with_a_range_is_installed_and_updated_within_it() {
@@ -130,13 +122,7 @@ fn a_revoked_digest_stops_loading_wherever_it_came_from() {
 fn a_mirror_serves_a_machine_that_cannot_reach_the_registry() {
     let (machine, mut corp) = with_registry();
     machine.add("way").unwrap();
-    let candidate = machine.resolve("way", None).unwrap();
-    let mirror = machine.path("mirror");
-    machine
-        .installer(None)
-        .unwrap()
-        .export(&[candidate], &mirror)
-        .unwrap();
+    let mirror = machine.export().unwrap();
 
     let offline = machine.colleague();
     corp.address.url = offline.path("nowhere").display().to_string();

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use ralph_registry::Ceiling;
+use ralph_registry::{Ceiling, Scope};
 
 use crate::support::{
-    Machine, Maintainer, ORGANISATION_RULES, PROJECT_RULES, USER_RULES, acme, assert_refused,
-    plugin, way,
+    Machine, Maintainer, ORGANISATION_RULES, PROJECT_RULES, Result, USER_RULES, acme,
+    assert_refused, plugin, way,
 };
 
 fn ruled(rules: &str) -> Machine {
@@ -176,5 +176,86 @@ fn a_ceiling_covers_a_sources_folder_and_its_hosts() {
         ("grants.hosts = ['*.corp.example']", r#""open.example""#),
     ] {
         assert_refused(ruled(rules).add_file(&source), words);
+    }
+}
+
+/// Returns what `doctor` and a run say of the required guard `name`.
+fn required_guard(machine: &Machine, name: &str) -> Result {
+    let library = machine.library()?;
+    library.required_guards(&library.catalog()?)[name].clone()
+}
+
+#[test]
+fn sync_installs_a_required_guard_and_a_mirror_carries_it() {
+    let (machine, corp) = with_registry("guards.licences = {}\nguards.secrets = {}");
+    corp.release(&plugin("guard", "licences", "1.0.0", ""));
+    machine.add("way").unwrap();
+    let own = machine.file_of(&plugin("router", "own", "1.0.0", ""));
+    let own = machine.resolve(&own, None).unwrap();
+    machine.install(Scope::User, own).unwrap();
+    required_guard(&machine, "secrets").unwrap();
+    assert_refused(required_guard(&machine, "licences"), "ralph plugin sync");
+
+    let offline_gets_it = |mirror| {
+        let offline = machine.colleague();
+        let rule = corp.rule("corp").replace(&corp.address.url, "/nowhere");
+        offline.write(ORGANISATION_RULES, rule + "guards.licences = {}");
+        offline.sync(Some(mirror)).unwrap();
+        assert_eq!(offline.installed(), "licences@1.0.0 way@1.0.0");
+        required_guard(&offline, "licences").unwrap();
+    };
+    offline_gets_it(machine.export().unwrap());
+    machine.sync(None).unwrap();
+    required_guard(&machine, "licences").unwrap();
+    let pins = machine.library().unwrap().pins().unwrap();
+    assert_eq!(pins["licences"].0, Scope::User);
+
+    // The mirror then has the pinned version, and an index that lists a later one.
+    corp.release(&plugin("guard", "licences", "1.1.0", ""));
+    std::fs::remove_dir_all(machine.path("mirror")).unwrap();
+    let mirror = machine.export().unwrap();
+    assert_eq!(mirror.join("plugins").read_dir().unwrap().count(), 2);
+    offline_gets_it(mirror);
+}
+
+#[test]
+fn a_required_guard_that_cannot_be_had_is_reported() {
+    const NO_REGISTRY: &str = "come from a registry that the same file names";
+    let machine = ruled("guards = { licences = {}, recovery = {} }");
+    assert_refused(machine.sync(None), NO_REGISTRY);
+    assert_refused(required_guard(&machine, "licences"), NO_REGISTRY);
+    assert_refused(required_guard(&machine, "recovery"), "is no guard");
+    let machine = ruled("guards.secrets = {}\nbundled = []");
+    assert_refused(required_guard(&machine, "secrets"), "forbids the plugin");
+
+    let (machine, _corp) = with_registry("guards.licences = {}");
+    let mine = Maintainer::new("mine", &plugin("guard", "licences", "1.0.0", ""));
+    machine.add_registry("mine", &mine.address).unwrap();
+    assert_refused(machine.sync(None), "no registry has a plugin `licences`");
+}
+
+#[test]
+fn after_a_key_rotation_the_error_names_the_command_that_mends_it() {
+    for rules in ["only_registries = true", "guards.licences = {}"] {
+        let (machine, mut corp) = with_registry(rules);
+        corp.release(&plugin("guard", "licences", "1.0.0", ""));
+        machine.add("licences").unwrap();
+        corp.rotate();
+        let add_again = machine.add_registry("corp", &corp.address);
+        assert_refused(add_again, "ralph registry refresh");
+        machine.write(ORGANISATION_RULES, corp.rule("corp") + rules);
+        assert_refused(machine.load("licences"), "Run `ralph registry refresh`.");
+        machine.refresh().unwrap();
+        machine.load("licences").unwrap();
+
+        // A copy or a mirror that has followed a rotation serves for the new key too.
+        corp.rotate();
+        let mirror = machine.export().unwrap();
+        let offline = machine.colleague();
+        for machine in [&machine, &offline] {
+            machine.write(ORGANISATION_RULES, corp.rule("corp") + rules);
+        }
+        machine.load("licences").unwrap();
+        offline.sync(Some(mirror)).unwrap();
     }
 }

@@ -157,20 +157,27 @@ impl Machine {
     /// Installs what the source of the pinned plugin `name` has now.
     pub(crate) fn update(&self, name: &str) -> Result {
         let (scope, pin) = &self.library()?.pins()?[name];
-        let candidate = self
-            .installer(None)?
-            .resolve(&pin.source, Some(name), None)?;
+        let candidate = self.installer(None)?.update(name, pin)?;
         self.install(*scope, candidate)
     }
 
-    /// Installs what the lock files pin, and returns the installer for its warnings.
+    /// Installs what is pinned or required, and returns the installer for its warnings.
     pub(crate) fn sync(&self, mirror: Option<PathBuf>) -> Result<Installer> {
         let mut installer = self.installer(mirror)?;
-        for (name, (_, pin)) in installer.library.pins()? {
-            let candidate = installer.reproduce(&name, &pin)?;
-            installer.library.store.keep(&candidate)?;
+        let candidates = installer.gather(false)?;
+        for candidate in &candidates {
+            installer.library.store.keep(candidate)?;
         }
+        installer.pin_required(&candidates)?;
         Ok(installer)
+    }
+
+    /// Writes a mirror, and returns its path.
+    pub(crate) fn export(&self) -> Result<PathBuf> {
+        let mut installer = self.installer(None)?;
+        let candidates = installer.gather(true)?;
+        installer.export(&candidates, &self.path("mirror"))?;
+        Ok(self.path("mirror"))
     }
 
     pub(crate) fn add_registry(&self, name: &str, address: &Address) -> Result {
@@ -196,6 +203,14 @@ impl Machine {
             None => Ok(()),
         }
     }
+}
+
+/// Makes the registry `corp`, which has `way` 1.0.0, and a machine that has added it.
+pub(crate) fn with_registry() -> (Machine, Maintainer) {
+    let machine = Machine::new();
+    let corp = Maintainer::new("corp", &way("1.0.0"));
+    machine.add_registry("corp", &corp.address).unwrap();
+    (machine, corp)
 }
 
 /// A registry's directory and its secret keys.
@@ -249,6 +264,13 @@ impl Maintainer {
     pub(crate) fn revoke(&self, what: &str) {
         self.open().revoke(what, "leaks").unwrap();
         self.sign(MONTH);
+    }
+
+    /// Rotates both keys and signs. The address then has the new root key.
+    pub(crate) fn rotate(&mut self) {
+        self.open().rotate(&self.keys, false).unwrap();
+        self.sign(MONTH);
+        self.address.key = self.open().root_key().to_owned();
     }
 
     /// Reads the files whose names start with `prefix`, for [`restore`](Self::restore).

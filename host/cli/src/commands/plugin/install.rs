@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use ralph_config::LOCK_FILE;
 use ralph_model::Diagnostic;
 use ralph_model::text::{count, headline};
-use ralph_registry::{Candidate, Consent, Installer, Library, Scope, Source};
+use ralph_registry::{Candidate, Consent, Installer, Library, Logins, Pin, Scope, Source};
 use ralph_runtime::Catalog;
+use ralph_util::env::text_variable;
 
 use super::show;
 use crate::args::{AddArgs, Agreement, Format, RemoveArgs, SyncArgs};
@@ -20,7 +21,9 @@ use ralph_app::App;
 /// Locks the project's library for changes. With a `mirror`, nothing is fetched from elsewhere.
 pub(crate) fn installer(context: &App, mirror: Option<PathBuf>) -> Result<Installer, Diagnostic> {
     let sandbox = context.sandbox_off()?.unconfined();
-    Ok(Installer::new(|| context.open_library(), sandbox, mirror)?)
+    let mut installer = Installer::new(|| context.open_library(), sandbox, mirror)?;
+    installer.logins = Logins::new(text_variable);
+    Ok(installer)
 }
 
 /// Installs a plugin and pins it: for the project or, outside one, for the user.
@@ -66,7 +69,8 @@ pub(super) fn add(args: &AddArgs) -> Result<(), Diagnostic> {
 /// Takes a plugin out of the project's lock file or, if that lacks it, out of the user's.
 pub(super) fn remove(args: &RemoveArgs) -> Result<(), Diagnostic> {
     let name = &args.name;
-    let installer = installer(&terminal::app_without_plugins()?, None)?;
+    let context = terminal::app_without_plugins()?;
+    let installer = installer(&context, None)?;
     for scope in [Scope::Project, Scope::User] {
         if (scope == Scope::User || !args.global)
             && let Some(pin) = installer.library.lock(scope)?.plugins.get(name)
@@ -75,12 +79,28 @@ pub(super) fn remove(args: &RemoveArgs) -> Result<(), Diagnostic> {
                 installer.library.store.forget(name, pin)?;
             }
             installer.unpin(scope, name)?;
+            prune(&context, &installer, pin);
             let file = installer.library.lock_file(scope);
             display::line(&format!("Took `{name}` out of `{}`.", file.display()));
             return Ok(());
         }
     }
     Err(not_installed(name))
+}
+
+/// Removes the compiled code of a pin that has been taken out, unless another pin here has it.
+fn prune(context: &App, installer: &Installer, old: &Pin) {
+    for scope in [Scope::Project, Scope::User] {
+        let pins = installer
+            .library
+            .lock(scope)
+            .map(|it| it.plugins)
+            .unwrap_or_default();
+        if pins.values().any(|it| it.digest == old.digest) {
+            return;
+        }
+    }
+    context.runtime.prune_cache(&[old.digest.hex()]);
 }
 
 fn not_installed(name: &str) -> Diagnostic {
@@ -101,7 +121,7 @@ pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Diagn
     pins.retain(|name, _| names.is_empty() || names.contains(name));
     let mut changed = Vec::new();
     for (name, (_, pin)) in &pins {
-        let candidate = installer.resolve(&pin.source, Some(name), None)?;
+        let candidate = installer.update(name, pin)?;
         if candidate.pin.digest != pin.digest {
             changed.push(candidate);
         }
@@ -113,30 +133,23 @@ pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Diagn
     for Candidate { plugin, pin } in changed {
         let name = &plugin.manifest.name;
         let (scope, old) = &pins[name];
-        let old = headline(&old.version, 40);
-        let message = format!("`{name}` has gone from {old} to {}.", pin.version);
+        let version = headline(&old.version, 40);
+        let message = format!("`{name}` has gone from {version} to {}.", pin.version);
         installer.pin(*scope, name, pin)?;
+        prune(&context, &installer, old);
         display::line(&message);
     }
     Ok(())
 }
 
-/// Installs exactly what the lock files pin, or exports that as a mirror.
+/// Installs what the lock files pin and the rules require, or exports that as a mirror.
 pub(super) fn sync(args: SyncArgs) -> Result<(), Diagnostic> {
     let context = terminal::app_without_plugins()?;
     let mut installer = installer(&context, args.mirror)?;
-    let mut pins = Vec::from_iter(installer.library.pins()?);
-    // A project's mirror is for other people, so it leaves the user's own plugins out.
-    let is_projects = |(_, (scope, _)): &(_, (Scope, _))| *scope == Scope::Project;
-    if args.export.is_some() && pins.iter().any(is_projects) {
-        pins.retain(is_projects);
-    }
-    let mut candidates = Vec::new();
-    for (name, (_, pin)) in &pins {
-        candidates.push(installer.reproduce(name, pin)?);
-    }
+    let candidates = installer.gather(args.export.is_some())?;
     let plugins = count(candidates.len(), "plugin");
     if let Some(directory) = args.export {
+        warn(&installer);
         installer.export(&candidates, &directory)?;
         display::line(&format!(
             "Wrote {plugins} to `{}`, for `ralph plugin sync --mirror`.",
@@ -144,9 +157,17 @@ pub(super) fn sync(args: SyncArgs) -> Result<(), Diagnostic> {
         ));
     } else {
         install(&context, &installer, &candidates, args.agreement)?;
+        installer.pin_required(&candidates)?;
         display::line(&format!("In place, as pinned: {plugins}."));
     }
     Ok(())
+}
+
+/// Prints an installer's warnings.
+pub(super) fn warn(installer: &Installer) {
+    for warning in &installer.warnings {
+        display::warning(warning);
+    }
 }
 
 /// Stores the candidates, but only once the user has agreed to all and all have compiled.
@@ -156,9 +177,7 @@ fn install(
     candidates: &[Candidate],
     agreement: Agreement,
 ) -> Result<(), Diagnostic> {
-    for warning in &installer.warnings {
-        display::warning(warning);
-    }
+    warn(installer);
     for candidate in candidates {
         get_consent(&installer.library, candidate, agreement)?;
     }

@@ -16,7 +16,11 @@ pub(super) fn run(command: PluginCommand) -> Result<Status, Diagnostic> {
         PluginCommand::Parse(args) => return parse::run(&args),
         PluginCommand::Test(args) => return author::test(&args),
         PluginCommand::List(format) => show::list(format),
-        PluginCommand::Info { plugin, format } => show::info(&plugin, format),
+        PluginCommand::Info {
+            plugin,
+            registry,
+            format,
+        } => show::info(&plugin, registry.as_deref(), format),
         PluginCommand::Search { words, format } => install::search(&words, format),
         PluginCommand::Add(args) => install::add(&args),
         PluginCommand::Remove(args) => install::remove(&args),

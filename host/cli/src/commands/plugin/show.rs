@@ -4,10 +4,11 @@ use std::path::Path;
 
 use ralph_model::text::headline;
 use ralph_model::{Diagnostic, Interface};
-use ralph_registry::{Approval, Library, Privilege, privileges};
+use ralph_registry::{Approval, Error, Library, PluginError, Privilege, Source, privileges};
 use ralph_runtime::Plugin;
 use serde_json::{Value, json};
 
+use super::install;
 use crate::args::Format;
 use crate::display;
 use crate::terminal;
@@ -45,34 +46,66 @@ fn summary(plugin: &Plugin) -> Value {
     summary
 }
 
-/// Describes a plugin, which is named or is a `.wasm` file.
-pub(super) fn info(name: &str, format: Format) -> Result<(), Diagnostic> {
+/// Describes a plugin: one that loads here, a file, or one that could be installed. It installs,
+/// compiles and runs nothing.
+pub(super) fn info(text: &str, registry: Option<&str>, format: Format) -> Result<(), Diagnostic> {
     let context = terminal::app()?;
     let catalog = context.runtime.catalog();
-    let plugin: &Plugin = if name.ends_with(".wasm") {
-        &Plugin::open(Path::new(name))?
-    } else if let Some(plugin) = catalog.get(name) {
-        plugin
-    } else if let Some(refusal) = catalog.refusals().get(name) {
-        return Err(refusal.clone());
-    } else {
+    let library = &context.library;
+    let pins = library.pins()?;
+    let pin = pins
+        .get(text)
+        .map(|(_, pin)| pin)
+        .filter(|_| registry.is_none());
+    let show = |library: &Library, plugin: &Plugin| {
+        let namesake = catalog.get(&plugin.manifest.name);
+        let is_installed = namesake.is_some_and(|it| it.digest() == plugin.digest());
+        show_info(library, plugin, is_installed, format);
+        Ok(())
+    };
+    if registry.is_none() {
+        if text.ends_with(".wasm") && !text.contains("://") {
+            return show(library, &Plugin::open(Path::new(text))?);
+        } else if let Some(plugin) = catalog.get(text) {
+            return show(library, plugin);
+        } else if let Some(refusal) = catalog.refusals().get(text)
+            && pin.is_none_or(|it| library.store.has(it))
+        {
+            return Err(refusal.clone());
+        }
+    }
+    let (source, name) = Source::parse(text, registry)?;
+    let mut installer = install::installer(&context, None)?;
+    let found = match pin {
+        Some(pin) => installer.reproduce(text, pin),
+        None => installer.resolve(&source, name.as_deref(), None),
+    };
+    if let Err(Error::Plugin(PluginError::NoRegistry(name))) = &found {
         return Err(Diagnostic::new(
             format!("there is no plugin `{}`", headline(name, 80)),
             "`ralph plugin list` shows those that there are.",
         ));
-    };
+    }
+    install::warn(&installer);
+    show(&installer.library, &found?.plugin)
+}
+
+fn show_info(library: &Library, plugin: &Plugin, is_installed: bool, format: Format) {
     if format.json {
-        let approval = context.library.approval(plugin).map(|(registry, it)| {
+        let approval = library.approval(plugin).map(|(registry, it)| {
             json!({"registry": registry.name, "reviewer": it.reviewer, "reviewed": it.reviewed})
         });
         let mut summary = summary(plugin);
         summary["interface_version"] = json!(plugin.interface_version());
         summary["approval"] = json!(approval);
+        summary["installed"] = json!(is_installed);
         display::json(&summary);
     } else {
-        describe(&context.library, plugin);
+        describe(library, plugin);
+        if !is_installed {
+            display::line("It is not installed.");
+        }
     }
-    Ok(())
 }
 
 /// Prints, in plain words, what a plugin is, where it comes from and what it may do.
