@@ -93,3 +93,22 @@ fn a_prd_is_found_wherever_the_other_tools_keep_it() {
         .exits(2)
         .complains("there is no PRD");
 }
+
+#[test]
+fn the_tracker_is_named_and_can_be_chosen() {
+    let env = with("work.csv", "id,title\n1,First\n");
+    env.ralph(["status", "--prd", "work.csv"])
+        .exits(2)
+        .complains("no tracker reads its format")
+        .complains("  checklist: ");
+    env.write("TODO.md", "- [ ] First\n");
+    env.ralph(["status", "--prd", "TODO.md"])
+        .exits(0)
+        .says("Tracker: checklist\n");
+    env.write(".agent/ralph-workflow.toml", "general.tracker = 'nobody'");
+    env.ralph(["status", "--prd", "TODO.md"])
+        .exits(2)
+        .complains("there is no tracker named `nobody`");
+    let named = env.ralph(["status", "--prd=TODO.md", "--tracker=checklist", "--json"]);
+    assert_eq!(named.exits(0).json()["tracker"], "checklist");
+}

@@ -12,7 +12,7 @@ use ralph_model::{Diagnostic, Story};
 use crate::app::App;
 use crate::branch::BranchRequest;
 use crate::checkout::follow_move;
-use crate::prd::Prd;
+use crate::prd::{Prd, PrdFinder};
 use crate::resume::{BuildPlace, Wanted, select};
 use crate::run::{PreparedRun, RunSpec};
 use crate::stored_run::{StoredRun, runner_of};
@@ -64,10 +64,9 @@ impl BuildPlan {
         if !is_dry_run {
             flags.delivery = branch.enter(app, &flags, || {
                 // Keep the choice, so that a person is not asked for it twice.
-                let path = stories
-                    .prd
-                    .insert(Prd::locate(app, stories.prd.as_deref())?);
-                let prd = Prd::read(app, path.clone())?;
+                let finder = PrdFinder::new(app, &flags, stories.tracker.as_deref())?;
+                let path = stories.prd.insert(finder.locate(stories.prd.as_deref())?);
+                let prd = finder.read(path)?;
                 match prd.backlog.branch {
                     None if branch.worktree => unfinished_branch(app, &prd),
                     name => Ok(name),
@@ -82,17 +81,18 @@ impl BuildPlan {
                 in_place: flags.in_place,
             },
         )?;
+        let finder = PrdFinder::new(app, &flags, stories.tracker.as_deref())?;
+        let previous = previous.filter(|run| is_compatible(run, &finder));
         let path = match previous.as_ref().and_then(StoredRun::prd) {
             Some(path) if stories.prd.is_none() && settings.find_prds()?.is_empty() => {
                 path.to_owned()
             }
-            _ => Prd::locate(app, stories.prd.as_deref())?,
+            _ => finder.locate(stories.prd.as_deref())?,
         };
         let previous = previous.filter(|it| it.prd() == Some(&path));
-        stories.prd = Some(path.clone());
         stories.done_before = previous.as_ref().map_or(0, |it| it.state.history().ended());
-        let vetted = previous.as_ref().map_or(Ok(None), StoredRun::vetted_prd)?;
-        let prd = Prd::load(app, path, vetted)?;
+        let prd = read_prd(app, &finder, previous.as_ref(), &path)?;
+        stories.prd = Some(path);
         app.warn_of_each(prd.backlog.warnings().iter().take(MOST_WARNINGS));
 
         let next = next_story(&prd, &settings, &stories)?;
@@ -140,15 +140,25 @@ pub struct BuildStatus {
 }
 
 impl BuildStatus {
-    /// Reads the named PRD, or else the project's, and its latest build.
-    pub fn read(app: &App, named: Option<&Path>) -> Result<Self, Diagnostic> {
-        let path = Prd::locate(app, named)?;
+    /// Reads the named PRD, or else the project's, and its latest build. `tracker` overrides the
+    /// choice of the plugin that reads it.
+    pub fn read(
+        app: &App,
+        named: Option<&Path>,
+        tracker: Option<&str>,
+    ) -> Result<Self, Diagnostic> {
+        let finder = PrdFinder::new(app, &Flags::default(), tracker)?;
+        let path = finder.locate(named)?;
         let latest = select(app, Wanted::LatestBuild(BuildPlace::Anywhere))
             .ok()
             .flatten();
-        let latest = latest.filter(|it| it.prd() == Some(&path));
-        let stopped = latest.as_ref().filter(|it| runner_of(&it.dir).is_none());
-        let prd = Prd::load(app, path, stopped.map_or(Ok(None), StoredRun::vetted_prd)?)?;
+        let latest = latest.filter(|it| it.prd() == Some(&path) && is_compatible(it, &finder));
+        let prd = read_prd(
+            app,
+            &finder,
+            latest.as_ref().filter(|it| it.has_loose_ends()),
+            &path,
+        )?;
         let questions = latest.iter().flat_map(StoredRun::open_questions);
         Ok(Self {
             next: next_story(&prd, &app.story_settings()?, &StoryFlags::default())?,
@@ -156,6 +166,24 @@ impl BuildStatus {
             prd,
         })
     }
+}
+
+/// Whether a build reads its backlog as the user now wants it read. One that was killed counts as
+/// doing so, since its agent may be what has changed the settings or the companions.
+fn is_compatible(run: &StoredRun, finder: &PrdFinder<'_>) -> bool {
+    let origin = run.origin().ok().flatten();
+    run.state.result().is_none() || origin.is_none_or(|origin| finder.agrees_with(&origin))
+}
+
+/// Reads the backlog as the build that is carried on does, or else as a new one would.
+fn read_prd(
+    app: &App,
+    finder: &PrdFinder<'_>,
+    carried_on: Option<&StoredRun>,
+    path: &Path,
+) -> Result<Prd, Diagnostic> {
+    let prd = carried_on.map_or(Ok(None), |run| run.read_prd(app))?;
+    prd.map_or_else(|| finder.read(path), Ok)
 }
 
 fn next_story(
@@ -182,7 +210,8 @@ fn has_more_to_do(app: &App, run: &StoredRun) -> bool {
 /// finished stories that the user has not merged, a new branch would build them again.
 fn unfinished_branch(app: &App, prd: &Prd) -> Result<Option<String>, Diagnostic> {
     let latest = select(app, Wanted::LatestBuild(BuildPlace::AnyWorktree))?;
-    let latest = latest.filter(|it| it.prd() == Some(&prd.path) && runner_of(&it.dir).is_none());
+    let latest =
+        latest.filter(|it| it.prd() == Some(&prd.origin.path) && runner_of(&it.dir).is_none());
     let Some(run) = &latest else { return Ok(None) };
     let Some(BranchFlags { branch, .. }) = &run.flags.delivery else {
         return Ok(None);

@@ -11,7 +11,8 @@ use ralph_engine::{Question, State};
 use ralph_journal::RunDir;
 use ralph_model::ports::{Inbox, Journal};
 use ralph_model::{
-    Diagnostic, Message, Record, RunResult, SandboxSettings, Setup, SnapshotId, Step, Workflow,
+    BacklogFileSpec, Diagnostic, Message, Record, RunResult, SandboxSettings, Setup, SnapshotId,
+    Step, Workflow,
 };
 use ralph_util::pid_lock;
 use serde_json::Value;
@@ -19,6 +20,7 @@ use serde_json::Value;
 use crate::app::App;
 use crate::checkout::Target;
 use crate::inbox::FileInbox;
+use crate::prd::Prd;
 
 /// The file that marks a run of which pruning has left only the journal.
 pub(crate) const PRUNED_MARK: &str = "pruned";
@@ -122,6 +124,21 @@ impl StoredRun {
         }
     }
 
+    /// The backlog that the run works from, if it is a build.
+    pub(crate) fn origin(&self) -> Result<Option<BacklogFileSpec>, Diagnostic> {
+        Ok(self.workflow()?.backlog().map(|spec| spec.origin.clone()))
+    }
+
+    /// Reads the backlog as the run does, if it is a build: with the same plugin, settings and
+    /// companions, and as it last vetted it if the file itself cannot be trusted.
+    pub(crate) fn read_prd(&self, app: &App) -> Result<Option<Prd>, Diagnostic> {
+        let is_unvetted = self.has_unvetted_changes() && runner_of(&self.dir).is_none();
+        let digest = self.state.backlog().filter(|_| is_unvetted);
+        let vetted = digest.map(|digest| self.dir.blob(digest)).transpose()?;
+        let load = |origin| Prd::load(app, origin, vetted);
+        self.origin()?.map(load).transpose()
+    }
+
     /// The last artifact of one kind that the run accepted.
     pub fn artifact(&self, kind: &str) -> io::Result<Option<Value>> {
         self.state
@@ -145,12 +162,6 @@ impl StoredRun {
     /// agent's changes to the configuration and the PRD have not been vetted or undone yet.
     pub(crate) fn has_unvetted_changes(&self) -> bool {
         self.state.has_open_attempt() && !Target::is_saved_in(&self.dir)
-    }
-
-    /// The PRD as the run last vetted it, if the file itself cannot be trusted.
-    pub(crate) fn vetted_prd(&self) -> io::Result<Option<Vec<u8>>> {
-        let digest = self.state.backlog().filter(|_| self.has_unvetted_changes());
-        digest.map(|digest| self.dir.blob(digest)).transpose()
     }
 
     /// Whether a new run would miss something that this one knows or has been told.

@@ -185,6 +185,12 @@ impl Build {
         self
     }
 
+    /// Names the tracker or work source that reads the backlog, as `--tracker` does.
+    pub fn tracker(mut self, name: impl Into<String>) -> Self {
+        self.request.stories.tracker = Some(name.into());
+        self
+    }
+
     /// Caps the iterations, each of which is one try at a story.
     pub fn iterations(mut self, most: u32) -> Self {
         self.request.stories.iterations = Some(most);

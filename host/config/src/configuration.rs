@@ -8,7 +8,7 @@ use ralph_model::{
 };
 
 use crate::agents::{self, AgentOverrides};
-use crate::document::Report;
+use crate::document::{Report, key};
 use crate::flags::{Flags, LoopFlags};
 use crate::inventory::Inventory;
 use crate::origins::{self, Origin};
@@ -90,6 +90,16 @@ impl Configuration {
     /// requests, and the project's settings for it await the user's trust.
     pub fn tracker(&self, name: &str, inventory: &dyn Inventory) -> Result<PluginUse, Diagnostic> {
         self.settings.tracker(name, &self.project, inventory)
+    }
+
+    /// Returns the tracker or work source that the settings name. It fails only for an error in the
+    /// settings that bears on trackers, with which a backlog could be misread.
+    pub fn chosen_tracker(&mut self) -> Result<Option<String>, Diagnostic> {
+        let keys = [key!["trackers"], key!["general", "tracker"]];
+        if keys.iter().any(|key| self.settings.was_dropped(key)) {
+            self.settings_report.finish(&mut self.warnings)?;
+        }
+        Ok(self.settings.general.tracker.clone())
     }
 
     /// Reads `mcp.toml`, and returns the tools' settings that are in force.

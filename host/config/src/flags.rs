@@ -149,6 +149,9 @@ pub struct LoopFlags {
 pub struct StoryFlags {
     /// The file with the backlog.
     pub prd: Option<PathBuf>,
+    /// The tracker or work source that reads the backlog, if the user has named one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tracker: Option<String>,
     /// The progress log, in place of the configured one.
     pub progress: Option<PathBuf>,
     /// The number of iterations to do.

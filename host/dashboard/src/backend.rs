@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ralph_journal::RunDir;
-use ralph_model::{Backlog, Diagnostic, Message};
+use ralph_model::{Backlog, BacklogFileSpec, Diagnostic, Message};
 
 /// All that needs plugins, git or other processes. Each action returns a sentence for the user.
 pub trait Backend: Send + Sync {
@@ -11,8 +11,12 @@ pub trait Backend: Send + Sync {
     fn is_running(&self, run: &RunDir) -> bool;
     /// Lists a run's unanswered questions: the id of each one's story, if it has one, and its text.
     fn open_questions(&self, run: &RunDir) -> Result<Vec<(Option<String>, String)>, Diagnostic>;
-    /// Reads a backlog with the project's trackers.
-    fn read_backlog(&self, project: &Path, file: &Path) -> Result<Backlog, Diagnostic>;
+    /// Reads the backlog of the last build, or else finds and reads the project's, if it has one.
+    fn read_backlog(
+        &self,
+        project: &Path,
+        last_build: Option<&BacklogFileSpec>,
+    ) -> Result<Option<(BacklogFileSpec, Backlog)>, Diagnostic>;
     /// Returns up to `limit` bytes of a commit's diff, or `None` if git no longer has the commit.
     fn diff(
         &self,
@@ -24,6 +28,11 @@ pub trait Backend: Send + Sync {
     fn stop(&self, run: &RunDir) -> Result<String, Diagnostic>;
     /// Puts an instruction or an answer into a run's inbox.
     fn send(&self, run: &RunDir, message: Message) -> Result<String, Diagnostic>;
-    /// Sets a story's status in the backlog `file` back to open.
-    fn reopen(&self, project: &Path, file: &Path, story: &str) -> Result<String, Diagnostic>;
+    /// Sets a story's status in a backlog back to open.
+    fn reopen(
+        &self,
+        project: &Path,
+        origin: &BacklogFileSpec,
+        story: &str,
+    ) -> Result<String, Diagnostic>;
 }

@@ -1,6 +1,8 @@
 //! The state that all requests share.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use crate::backend::Backend;
 use crate::error::Error;
@@ -17,6 +19,8 @@ pub struct Dashboard {
     pub(crate) projects: ProjectList,
     pub(crate) runs: RunIndex,
     pub(crate) backend: Box<dyn Backend>,
+    /// By project, where its backlog was last found. To search again would load plugins.
+    pub(crate) found_backlogs: Mutex<BTreeMap<PathBuf, PathBuf>>,
 }
 
 impl Dashboard {
@@ -29,6 +33,7 @@ impl Dashboard {
             projects,
             runs: RunIndex::new(home),
             backend: Box::new(backend),
+            found_backlogs: Mutex::default(),
         })
     }
 

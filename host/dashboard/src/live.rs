@@ -63,7 +63,7 @@ fn hash(project: &Project) -> u64 {
         (&run.dir.id, run.journal_size).hash(&mut hasher);
     }
     let recent = project.recent_runs();
-    let mut files = Vec::from_iter(project.backlog_file(&recent).ok().flatten());
+    let mut files = project.backlog_paths(&recent);
     if let Some(paths) = &project.paths {
         let notes_and_logs = [
             &paths.progress,

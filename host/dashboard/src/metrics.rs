@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ralph_journal::Spend;
-use ralph_model::Status;
+use ralph_model::{Backlog, Status};
 use serde_json::{Value, json};
 
 use crate::imported;
@@ -51,16 +51,19 @@ impl History {
 pub(crate) fn view(project: &Project) -> Value {
     let history = History::of(project);
     let timings = &history.timings;
-    let stories = match project.backlog(&project.recent_runs()) {
-        Ok(Some((_, backlog))) => backlog.stories,
-        _ => Vec::new(),
+    let backlog = match project.backlog(&project.recent_runs()) {
+        Ok(Some((_, backlog))) => backlog,
+        _ => Backlog::default(),
     };
     let succeeded = timings.iter().filter(|it| it.succeeded);
     let done_at =
         BTreeMap::from_iter(succeeded.filter_map(|it| Some((it.story.as_deref()?, it.at))));
     // A story that was done before any of these runs has no time. It sorts first, and so counts
     // towards every point without having one of its own.
-    let done = stories.iter().filter(|it| it.status == Status::Done);
+    let done = backlog
+        .stories
+        .iter()
+        .filter(|it| it.status == Status::Done);
     let mut times = Vec::from_iter(done.map(|it| done_at.get(it.id.as_str())));
     times.sort();
     let point = |(at, done): (Option<_>, u32)| Some(json!({"at": at?, "done": done}));
@@ -68,7 +71,7 @@ pub(crate) fn view(project: &Project) -> Value {
         "runs_counted": history.runs,
         "iterations": timings[timings.len().saturating_sub(TIMINGS_SHOWN)..],
         "completion": Vec::from_iter(times.into_iter().zip(1..).filter_map(point)),
-        "total_stories": stories.len(),
+        "total_stories": backlog.planned(),
         "spend": SpendView::of(&history.spend),
         "spend_by": history.spend_by.view(),
     })

@@ -2,9 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use ralph_model::Backlog;
+use ralph_model::{Backlog, BacklogFileSpec};
 use serde_json::{Value, json};
 
 use crate::imported;
@@ -29,22 +28,22 @@ pub(crate) fn view(project: &Project) -> Value {
         "run_count": project.runs.len() + imported.len(),
         "last_activity": latest.as_ref().map(|it| it.last_at),
         "latest": latest,
-        "backlog": backlog.map(|(file, backlog)| backlog_summary(project, file, backlog)),
+        "backlog": backlog.map(|(origin, backlog)| backlog_summary(project, origin, backlog)),
         "backlog_problem": read.as_ref().err(),
         "questions": questions(project, &recent, backlog.map(|(_, backlog)| backlog)),
     })
 }
 
-fn backlog_summary(project: &Project, file: &Path, backlog: &Backlog) -> Value {
+fn backlog_summary(project: &Project, origin: &BacklogFileSpec, backlog: &Backlog) -> Value {
     let mut counts = BTreeMap::<_, u32>::new();
     for (_, bucket) in backlog.buckets() {
         *counts.entry(bucket.to_string()).or_default() += 1;
     }
     json!({
         "title": backlog.title,
-        "path": project.display(file),
+        "path": project.display(&origin.path),
         "gates": backlog.quality_gates,
-        "total": backlog.stories.len(),
+        "total": backlog.planned(),
         "counts": counts,
     })
 }

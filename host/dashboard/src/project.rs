@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use ralph_compat::imported_runs::{self, ImportedRun};
 use ralph_compat::story_settings::{StoryPaths, StorySettings};
-use ralph_config::{Mode, StoryFlags};
+use ralph_config::StoryFlags;
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Backlog, Diagnostic};
+use ralph_model::{Backlog, BacklogFileSpec, Diagnostic};
+use ralph_util::lock;
 use ralph_workspace::ConfinedFiles;
 
 use crate::dashboard::Dashboard;
@@ -98,29 +99,37 @@ impl<'a> Project<'a> {
         imported_runs::read(&log, names.unwrap_or_default(), modified, is_own)
     }
 
-    /// Finds the backlog of the latest story run, or else the project's first backlog.
-    pub(crate) fn backlog_file(&self, recent: &[Run]) -> Result<Option<PathBuf>, Diagnostic> {
-        for run in recent {
-            if let Mode::Stories(flags) = &run.summary.details.flags.mode
-                && let Some(file) = flags.prd.as_ref().filter(|it| it.exists())
-            {
-                return Ok(Some(file.clone()));
-            }
-        }
+    /// Returns the paths whose change may be a change of the backlog. It loads no plugin.
+    pub(crate) fn backlog_paths(&self, recent: &[Run]) -> Vec<PathBuf> {
+        let usual = self.settings.iter().flat_map(StorySettings::find_prds);
+        let mut paths = Vec::from_iter(usual.flatten());
+        paths.extend(last_backlog(recent).map(|it| it.path.clone()));
+        paths.extend(
+            lock(&self.dashboard.found_backlogs)
+                .get(&self.root)
+                .cloned(),
+        );
+        paths.sort();
+        paths.dedup();
+        paths
+    }
+
+    /// Reads the backlog of the latest build, or else the project's.
+    pub(crate) fn backlog(
+        &self,
+        recent: &[Run],
+    ) -> Result<Option<(BacklogFileSpec, Backlog)>, Diagnostic> {
         if !self.root.exists() {
             return Ok(None);
         }
-        let settings = self.settings.as_ref().map_err(Clone::clone)?;
-        Ok(settings.find_prds()?.into_iter().next())
-    }
-
-    /// Reads the backlog that [`backlog_file`](Self::backlog_file) finds.
-    pub(crate) fn backlog(&self, recent: &[Run]) -> Result<Option<(PathBuf, Backlog)>, Diagnostic> {
-        let Some(file) = self.backlog_file(recent)? else {
-            return Ok(None);
-        };
-        let backlog = self.dashboard.backend.read_backlog(&self.root, &file)?;
-        Ok(Some((file, backlog)))
+        let read = self
+            .dashboard
+            .backend
+            .read_backlog(&self.root, last_backlog(recent))?;
+        if let Some((origin, _)) = &read {
+            lock(&self.dashboard.found_backlogs).insert(self.root.clone(), origin.path.clone());
+        }
+        Ok(read)
     }
 
     /// Returns a path as it is shown: relative to the project, if it lies there.
@@ -155,4 +164,12 @@ impl<'a> Project<'a> {
             self.root.join(path).starts_with(&self.root) && path.iter().all(|it| it != "..");
         ConfinedFiles::open(&self.root).ok().filter(|_| is_inside)
     }
+}
+
+/// Returns the backlog of the latest build whose backlog is still there.
+fn last_backlog(recent: &[Run]) -> Option<&BacklogFileSpec> {
+    let specs = recent
+        .iter()
+        .filter_map(|run| run.summary.details.workflow.backlog());
+    specs.map(|spec| &spec.origin).find(|it| it.path.exists())
 }

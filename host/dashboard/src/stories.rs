@@ -1,9 +1,9 @@
 //! The JSON of a project's stories, with the work that went into each; and reopening one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use ralph_model::{Bucket, Status, Story, StoryId};
+use ralph_model::{Bucket, Status, Story};
 use serde_json::{Value, json};
 
 use crate::error::Refusal;
@@ -30,18 +30,18 @@ pub(crate) fn list(
             .push(timing.duration_ms);
     }
     let in_progress = stories_in_progress(&recent);
-    let unfinished = BTreeSet::from_iter(backlog.unfinished().map(|it| &it.id));
+    let awaited = backlog.awaited();
     let view = |(story, bucket): (&Story, Bucket)| {
         let durations = durations.get(&Some(story.id.to_string()));
         let odd_status = story
             .raw_status
             .as_ref()
             .filter(|_| bucket == Bucket::Attention);
-        let is_awaited = |id: &&StoryId| bucket == Bucket::Waiting && unfinished.contains(id);
+        let waiting_on = (bucket == Bucket::Waiting).then(|| awaited(story));
         let running_since = in_progress.get(story.id.as_str()).copied();
         let started_at = running_since.or_else(|| story.started_at.as_ref()?.parse().ok());
         let can_reopen = match bucket {
-            Bucket::Ready | Bucket::Waiting => false,
+            Bucket::Ready | Bucket::Waiting | Bucket::Skipped => false,
             Bucket::Done if is_guarded(&recent) => false,
             _ => running_since.is_none(),
         };
@@ -49,8 +49,8 @@ pub(crate) fn list(
             "id": story.id,
             "title": story.title,
             "bucket": bucket,
-            "reason": story.reason.as_ref().or(odd_status),
-            "waiting_on": Vec::from_iter(story.depends_on.iter().filter(is_awaited)),
+            "reason": story.explanation().or(odd_status),
+            "waiting_on": waiting_on.unwrap_or_default(),
             "started_at": started_at.filter(|_| bucket == Bucket::Active),
             "elapsed_ms": durations.map(|it| it.iter().sum::<u64>()),
             "iterations": durations.map_or(0, Vec::len),
@@ -77,12 +77,15 @@ fn stories_in_progress(recent: &[Run]) -> BTreeMap<&str, Timestamp> {
 /// Reopens a story, unless it is done and a build would mark it so again.
 pub(crate) fn reopen(project: &Project, id: &str) -> Result<String, Refusal> {
     let recent = project.recent_runs();
-    let (file, backlog) = project.backlog(&recent)?.ok_or(Refusal::NoBacklog)?;
+    let (origin, backlog) = project.backlog(&recent)?.ok_or(Refusal::NoBacklog)?;
     let is_done = |story: &Story| story.id == id && story.status == Status::Done;
     if is_guarded(&recent) && backlog.stories.iter().any(is_done) {
         return Err(Refusal::BuildUnfinished);
     }
-    Ok(project.dashboard.backend.reopen(&project.root, &file, id)?)
+    Ok(project
+        .dashboard
+        .backend
+        .reopen(&project.root, &origin, id)?)
 }
 
 /// Whether the latest build would undo the reopening of a story that is done.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ralph_model::ports::{BacklogReading, Plugins};
 use ralph_model::text::{FileEncoding, list};
-use ralph_model::{Backlog, BacklogSpec, Bucket, Diagnostic, Halt, Status, Story, StoryUpdate};
+use ralph_model::{Backlog, BacklogFileSpec, Bucket, Diagnostic, Halt, Status, Story, StoryUpdate};
 
 /// A backlog's bytes, and the stories in them.
 #[derive(Clone)]
@@ -41,27 +41,18 @@ pub(crate) enum Parsed {
 #[derive(Clone, Copy)]
 pub(crate) struct Tracker<'a> {
     plugins: &'a dyn Plugins,
-    spec: &'a BacklogSpec,
+    spec: &'a BacklogFileSpec,
 }
 
 impl<'a> Tracker<'a> {
-    pub(crate) fn new(plugins: &'a dyn Plugins, spec: &'a BacklogSpec) -> Self {
+    pub(crate) fn new(plugins: &'a dyn Plugins, spec: &'a BacklogFileSpec) -> Self {
         Self { plugins, spec }
-    }
-
-    /// Returns the name of the backlog's file, without its directory.
-    pub(crate) fn file_name(&self) -> String {
-        let name = self.spec.path.file_name().unwrap_or_default();
-        name.to_string_lossy().into_owned()
     }
 
     /// Parses a backlog's bytes, and checks that a run can work from them.
     pub(crate) fn parse(&self, bytes: Vec<u8>) -> Result<Parsed, Halt> {
         let text = FileEncoding::of(&bytes).decode(&bytes);
-        let tracker = &self.spec.tracker;
-        let reading = self
-            .plugins
-            .read_backlog(tracker, &self.file_name(), &text)?;
+        let reading = self.plugins.read_backlog(self.spec, true, &text)?;
         Ok(match reading {
             BacklogReading::Backlog(backlog) => match backlog.defect() {
                 Some(defect) => Parsed::Invalid(defect),
@@ -93,9 +84,9 @@ impl<'a> Tracker<'a> {
         let Some(found) = file.find(story) else {
             return Ok(file);
         };
-        let text =
-            self.plugins
-                .update_story(&self.spec.tracker, &file.text(), &found.id, update)?;
+        let text = self
+            .plugins
+            .update_story(self.spec, &file.text(), &found.id, update)?;
         self.parse_own(FileEncoding::of(&file.bytes).encode(&text))
     }
 }
@@ -107,6 +98,16 @@ pub fn locate_error(path: &Path, error: &str) -> String {
     } else {
         format!("`{}` cannot be used: {error}", path.display())
     }
+}
+
+/// Makes the error for a file in which its tracker has found a fault.
+pub fn unreadable_backlog(file: &BacklogFileSpec, error: &str) -> Diagnostic {
+    let hint = format!(
+        "The tracker `{}` read it. Change that part, and `ralph status` shows how the file then \
+         reads. If it has another format, name the tracker with `--tracker NAME`.",
+        file.tracker
+    );
+    Diagnostic::new(locate_error(&file.path, error), hint)
 }
 
 /// Explains why a backlog that has no story to take is not finished. Returns `None` if it is.
@@ -128,7 +129,13 @@ pub fn unfinished_reason(backlog: &Backlog) -> Option<Diagnostic> {
         "set aside in this run, which the file cannot show",
     );
     describe(&[Bucket::Active], "marked as in progress");
-    describe(&[Bucket::Waiting], "waiting for a dependency");
+    let has_stages = backlog.unfinished().any(|story| story.stage.is_some());
+    let waiting = if has_stages {
+        "waiting for earlier stories"
+    } else {
+        "waiting for a dependency"
+    };
+    describe(&[Bucket::Waiting], waiting);
     let hint = if backlog.buckets().any(|(_, bucket)| bucket == Bucket::Ready) {
         "The receipt says why. The next `ralph build` tries them again."
     } else {

@@ -27,7 +27,7 @@ mod source;
 mod state;
 mod worker;
 
-pub use backlog::{locate_error, unfinished_reason};
+pub use backlog::{locate_error, unfinished_reason, unreadable_backlog};
 pub use bounds::CallBounds;
 pub use run::{Ports, Run, Start};
 pub use simulation::{Observed, PluginTest, Script, Simulation, UntrackedTree};

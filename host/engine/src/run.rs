@@ -185,13 +185,13 @@ fn assemble(run: RunId, workflow: Workflow, ports: Ports, state: State) -> Worke
     });
     let backlog = workflow.backlog().map(|spec| {
         let project = context.project_files.absolute("".as_ref());
-        let path = context.project_files.absolute(&spec.path);
+        let path = context.project_files.absolute(&spec.origin.path);
         // Numbered workers get copies even where the lead works in place.
         let only_workers_edit =
             spec.has_workers() && state.lead.iteration().is_none() && path.starts_with(project);
         // Whether agents can write the user's own file, so that no edit of it can be trusted.
-        let is_exposed = !only_workers_edit && !ports.lead.tree.has_copy_of(&spec.path);
-        BacklogCache::new(spec.clone(), is_exposed)
+        let is_exposed = !only_workers_edit && !ports.lead.tree.has_copy_of(&spec.origin.path);
+        BacklogCache::new(spec.origin.clone(), spec.rejected_dir.clone(), is_exposed)
     });
     let recorder = Recorder::new(Arc::clone(&context), state.shared);
     let seed = WorkerSeed {

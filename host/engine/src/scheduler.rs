@@ -62,7 +62,7 @@ fn begin_iteration(lead: &mut Worker, iterations: &Iterations<'_>) -> Result<Opt
             // The checks run first, since the prompt says which of them fail.
             CheckRunner::new(lead).run()?;
             let number = lead.shared(|shared| shared.history.ended()) + 1;
-            item::begin(lead, number, story)?;
+            item::begin(lead, number, story.map(|story| *story))?;
             lead.backlog(|backlog| backlog.hold_open_stories())?;
         }
     }

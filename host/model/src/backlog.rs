@@ -1,6 +1,6 @@
 //! A backlog of stories, the rule for which story comes next, and the checks of its dependencies.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use petgraph::algo::kosaraju_scc;
@@ -14,15 +14,18 @@ use crate::text::list;
 /// The most bytes that a backlog's file may have.
 pub const BACKLOG_LIMIT: u64 = 64 << 20;
 /// The most stories that a backlog may have.
-const STORY_LIMIT: usize = 100_000;
+pub const STORY_LIMIT: usize = 100_000;
 /// The most dependency cycles that are warned of.
 const CYCLES_SHOWN: usize = 10;
+/// The most stories of an earlier stage that a story is said to wait for.
+const STAGE_SHOWN: usize = 5;
 
 /// A story's status, whatever the backlog's format calls it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     /// The story has not been started.
+    #[default]
     Open,
     /// A run or a person is working on the story.
     InProgress,
@@ -41,7 +44,7 @@ pub enum Status {
 }
 
 /// One item of a backlog, with no more than the engine needs to schedule it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Story {
     /// Identifies the story in its backlog. In some formats it is only the story's position.
     pub id: StoryId,
@@ -63,6 +66,28 @@ pub struct Story {
     /// A hash of what the story asks for, by which a change to that is noticed.
     #[serde(skip)]
     pub content_hash: u64,
+    /// The story waits until every story of a lower stage is settled. With none, it waits for none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<u32>,
+    /// Why the story is not to be built, if it is not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<String>,
+}
+
+impl Story {
+    /// Whether the story is done or skipped, so that nothing waits for it.
+    pub fn is_settled(&self) -> bool {
+        self.status == Status::Done || self.skipped.is_some()
+    }
+
+    /// Returns why the story is skipped, or else why it needs a person.
+    pub fn explanation(&self) -> Option<&String> {
+        let skipped = self
+            .skipped
+            .as_ref()
+            .filter(|_| self.status != Status::Done);
+        skipped.or(self.reason.as_ref())
+    }
 }
 
 /// A new status for one story, for its tracker to write.
@@ -79,7 +104,7 @@ pub struct StoryUpdate {
 }
 
 /// The content of a backlog's file, as its tracker reads it.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Backlog {
     /// The name of the whole piece of work.
     pub title: String,
@@ -89,6 +114,11 @@ pub struct Backlog {
     pub quality_gates: Vec<String>,
     /// The stories, in the file's order.
     pub stories: Vec<Story>,
+    /// Whether a story in progress may be taken, as the format's own tool would.
+    pub resumes_in_progress: bool,
+    /// What the tracker has found odd in the file.
+    #[serde(rename = "warnings")]
+    pub remarks: Vec<String>,
 }
 
 /// The group under which a story is shown. It follows from the status and the dependencies.
@@ -105,9 +135,11 @@ pub enum Bucket {
     InDesign,
     /// The story is open, and its dependencies are done.
     Ready,
-    /// The story is open, and waits for a dependency.
+    /// The story is open, and waits for a dependency or an earlier stage.
     #[serde(rename = "blocked")]
     Waiting,
+    /// The story is not to be built.
+    Skipped,
 }
 
 display_as_serialized!(Bucket);
@@ -143,6 +175,7 @@ impl Backlog {
         self.stories.iter().map(move |story| {
             let bucket = match story.status {
                 Status::Done => Bucket::Done,
+                _ if story.skipped.is_some() => Bucket::Skipped,
                 Status::InProgress => Bucket::Active,
                 Status::InDesign => Bucket::InDesign,
                 Status::Open if is_unblocked(story) => Bucket::Ready,
@@ -164,25 +197,70 @@ impl Backlog {
     ) -> Option<&Story> {
         let is_unblocked = self.unblocked();
         let can_be_taken = |story: &&Story| {
-            eligibility.admits(story, now) && is_unblocked(story) && !is_set_aside(story)
+            let is_resumed = self.resumes_in_progress && story.status == Status::InProgress;
+            let is_admitted = is_resumed || eligibility.admits(story, now);
+            is_admitted && !story.is_settled() && is_unblocked(story) && !is_set_aside(story)
         };
         let rank = |story: &Story| story.priority.unwrap_or(f64::INFINITY);
         let candidates = self.stories.iter().filter(can_be_taken);
         candidates.min_by(|a, b| rank(a).total_cmp(&rank(b)))
     }
 
-    /// Returns a test of whether all of a story's dependencies are done.
+    /// Returns a test of whether a story's dependencies and all earlier stages are settled.
     fn unblocked(&self) -> impl Fn(&Story) -> bool {
-        let done = self.stories.iter().filter(|it| it.status == Status::Done);
-        let done: BTreeSet<&str> = done.map(|story| story.id.as_str()).collect();
-        move |story| story.depends_on.iter().all(|id| done.contains(id.as_str()))
+        let settled = self.stories.iter().filter(|story| story.is_settled());
+        let settled: HashSet<&str> = settled.map(|story| story.id.as_str()).collect();
+        let stage = self.present_stage();
+        move |story| {
+            let mut needed = story.depends_on.iter();
+            story.stage <= stage && needed.all(|id| settled.contains(id.as_str()))
+        }
     }
 
-    /// Returns the stories that are not done.
+    /// Returns the lowest stage that has an unfinished story.
+    fn present_stage(&self) -> Option<u32> {
+        self.unfinished().filter_map(|story| story.stage).min()
+    }
+
+    /// Returns a function that lists what a story waits for: its unfinished dependencies or, if it
+    /// has none, the first few stories of the stage that holds it back.
+    pub fn awaited(&self) -> impl Fn(&Story) -> Vec<StoryId> {
+        let settled = self.stories.iter().filter(|story| story.is_settled());
+        let settled: HashSet<&str> = settled.map(|story| story.id.as_str()).collect();
+        let stage = self.present_stage();
+        let in_stage = self.unfinished().filter(|story| story.stage == stage);
+        let in_stage = Vec::from_iter(in_stage.map(|story| story.id.clone()).take(STAGE_SHOWN));
+        move |story| {
+            let needed = story
+                .depends_on
+                .iter()
+                .filter(|id| !settled.contains(id.as_str()));
+            match Vec::from_iter(needed.cloned()) {
+                needed if needed.is_empty() && story.stage > stage => in_stage.clone(),
+                needed => needed,
+            }
+        }
+    }
+
+    /// Returns the stories that need a person, and for which a later stage waits.
+    pub fn holding_back(&self) -> impl Iterator<Item = &Story> {
+        let stage = self.present_stage();
+        let has_later = self.unfinished().any(|story| story.stage > stage);
+        self.buckets().filter_map(move |(story, bucket)| {
+            let needs_person = matches!(bucket, Bucket::Attention | Bucket::InDesign);
+            (has_later && needs_person && story.stage == stage).then_some(story)
+        })
+    }
+
+    /// Returns the stories that are neither done nor skipped.
     pub fn unfinished(&self) -> impl Iterator<Item = &Story> {
-        self.stories
-            .iter()
-            .filter(|story| story.status != Status::Done)
+        self.stories.iter().filter(|story| !story.is_settled())
+    }
+
+    /// Returns how many stories are done or to be done, which leaves out the skipped ones.
+    pub fn planned(&self) -> usize {
+        let counts = |story: &&Story| story.status == Status::Done || story.skipped.is_none();
+        self.stories.iter().filter(counts).count()
     }
 
     /// Returns why no run can work from this backlog, if none can.
@@ -200,18 +278,26 @@ impl Backlog {
         }
     }
 
-    /// Returns a warning for each dependency that can never be met.
+    /// Returns the tracker's remarks, and a warning for each dependency that can never be met.
     pub fn warnings(&self) -> Vec<String> {
         let ids = self.stories.iter().map(|story| story.id.as_str());
-        let positions: HashMap<_, _> = ids.zip(0..).collect();
+        let positions: HashMap<_, u32> = ids.zip(0..).collect();
         let mut dependencies = Vec::new();
-        let mut warnings = Vec::new();
+        let mut warnings = self.remarks.clone();
         for story in self.unfinished() {
             let mut unknown = Vec::new();
             for id in &story.depends_on {
-                match positions.get(id.as_str()) {
-                    Some(&needed) => dependencies.push((positions[story.id.as_str()], needed)),
-                    None => unknown.push(id),
+                let Some(&position) = positions.get(id.as_str()) else {
+                    unknown.push(id);
+                    continue;
+                };
+                dependencies.push((positions[story.id.as_str()], position));
+                let needed = &self.stories[position as usize];
+                if story.stage.is_some() && needed.stage > story.stage && !needed.is_settled() {
+                    let waiting = &story.id;
+                    warnings.push(format!(
+                        "`{waiting}` depends on `{id}`, which comes after it"
+                    ));
                 }
             }
             if !unknown.is_empty() {
@@ -267,22 +353,72 @@ mod tests {
     fn backlog(dependencies: impl IntoIterator<Item = Vec<usize>>) -> Backlog {
         let story = |(id, depends_on): (usize, Vec<usize>)| Story {
             id: id.to_string().into(),
-            title: String::new(),
-            status: Status::Open,
-            raw_status: None,
-            reason: None,
-            priority: None,
             depends_on: depends_on.iter().map(|id| id.to_string().into()).collect(),
-            started_at: None,
-            content_hash: 0,
+            ..Story::default()
         };
-        let stories = dependencies.into_iter().enumerate().map(story).collect();
         Backlog {
-            title: String::new(),
-            branch: None,
-            quality_gates: Vec::new(),
-            stories,
+            stories: dependencies.into_iter().enumerate().map(story).collect(),
+            ..Backlog::default()
         }
+    }
+
+    /// Makes a backlog from words such as `2b`: a stage or `-`, and then a letter for the status.
+    fn staged(words: &str) -> Backlog {
+        let mut backlog = backlog(words.split(' ').map(|_| Vec::new()));
+        for (story, word) in backlog.stories.iter_mut().zip(words.split(' ')) {
+            story.stage = word[..1].parse().ok();
+            match &word[1..] {
+                "d" => story.status = Status::Done,
+                "b" => story.status = Status::Blocked,
+                "p" => story.status = Status::InProgress,
+                "s" => story.skipped = Some("optional".to_owned()),
+                _ => {}
+            }
+        }
+        backlog
+    }
+
+    fn next(backlog: &Backlog) -> Option<&str> {
+        let next = backlog.next(&Eligibility::default(), Timestamp::UNIX_EPOCH, |_| false);
+        next.map(|story| story.id.as_str())
+    }
+
+    #[test]
+    fn a_story_waits_until_every_lower_stage_is_done_or_skipped() {
+        for (words, buckets, first, holding_back) in [
+            ("2o 1o 1o -o", "blocked ready ready ready", Some("1"), ""),
+            ("1d 1s 3o 4o", "done skipped ready blocked", Some("2"), ""),
+            ("1b 2o 2b", "attention blocked attention", None, "`0`"),
+            ("1d 2b -b", "done attention attention", None, ""),
+            ("1p 2o", "active blocked", None, ""),
+            ("1s -s", "skipped skipped", None, ""),
+        ] {
+            let backlog = staged(words);
+            let found = Vec::from_iter(backlog.buckets().map(|(_, it)| it.to_string()));
+            assert_eq!(found.join(" "), buckets, "{words}");
+            assert_eq!(next(&backlog), first, "{words}");
+            assert_eq!(list(backlog.holding_back().map(|it| &it.id)), holding_back);
+        }
+    }
+
+    #[test]
+    fn a_skipped_dependency_is_met_and_one_on_a_later_stage_is_warned_of() {
+        let mut backlog = staged("1s 1o 2o");
+        backlog.stories[1].depends_on = vec!["0".into()];
+        assert_eq!(next(&backlog), Some("1"));
+        assert_eq!(list(backlog.awaited()(&backlog.stories[2])), "`1`");
+        backlog.stories[1].depends_on = vec!["2".into()];
+        assert_eq!(
+            backlog.warnings(),
+            ["`1` depends on `2`, which comes after it"]
+        );
+    }
+
+    #[test]
+    fn a_story_in_progress_is_taken_if_its_format_says_so() {
+        let mut backlog = staged("1p 2o");
+        backlog.resumes_in_progress = true;
+        assert_eq!(next(&backlog), Some("0"));
     }
 
     #[test]

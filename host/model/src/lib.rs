@@ -16,6 +16,7 @@ macro_rules! display_as_serialized {
 
 mod agent;
 mod backlog;
+mod backlog_origin;
 pub mod checkout;
 mod cost_estimator;
 mod counters;
@@ -43,7 +44,10 @@ mod worker;
 mod workflow;
 
 pub use agent::{Channel, Event, Exit, Failure, FailureKind, Reset, Session};
-pub use backlog::{BACKLOG_LIMIT, Backlog, Bucket, Eligibility, Status, Story, StoryUpdate};
+pub use backlog::{
+    BACKLOG_LIMIT, Backlog, Bucket, Eligibility, STORY_LIMIT, Status, Story, StoryUpdate,
+};
+pub use backlog_origin::BacklogFileSpec;
 pub use cost_estimator::CostEstimator;
 pub use counters::{BudgetState, Counter, CounterSpec, CounterStep, CounterValues};
 pub use event_summary::EventSummary;

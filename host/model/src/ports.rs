@@ -11,10 +11,10 @@ use serde_json::Value;
 
 use crate::checkout::{FileReading, ReadRequest};
 use crate::{
-    Agent, Answer, AttemptFailure, Backlog, ChangedFile, Check, CheckReport, Choice, CommitResult,
-    Counter, Diagnostic, Edge, Event, Finding, Halt, Message, Outcome, Patch, PluginInfo,
-    ReceiptSection, Record, Recovery, Since, StoryUpdate, Submission, UnitResult, WatchdogSettings,
-    WorkItem, WorkUnit,
+    Agent, Answer, AttemptFailure, Backlog, BacklogFileSpec, ChangedFile, Check, CheckReport,
+    Choice, CommitResult, Counter, Diagnostic, Edge, Event, Finding, Halt, Message, Outcome, Patch,
+    PluginInfo, ReceiptSection, Record, Recovery, Since, StoryUpdate, Submission, UnitResult,
+    WatchdogSettings, WorkItem, WorkUnit,
 };
 
 /// Runs policies, routers, guards and trackers.
@@ -42,19 +42,24 @@ pub trait Plugins: Send + Sync {
     ) -> Result<Option<Recovery>, Halt>;
     /// Asks a guard for its objections to the run's changes.
     fn inspect(&self, guard: &str, run: &mut dyn RunHost) -> Result<Vec<Finding>, Halt>;
-    /// Has a tracker parse a backlog's file.
+    /// Has a tracker parse a backlog's file. Unless it `is_chosen`, the file is only on offer.
     fn read_backlog(
         &self,
-        tracker: &str,
-        file_name: &str,
+        file: &BacklogFileSpec,
+        is_chosen: bool,
         content: &str,
     ) -> Result<BacklogReading, Halt>;
     /// Asks a tracker for what a prompt needs of one story in the file `content`.
-    fn describe_story(&self, tracker: &str, content: &str, id: &str) -> Result<Value, Halt>;
+    fn describe_story(
+        &self,
+        file: &BacklogFileSpec,
+        content: &str,
+        id: &str,
+    ) -> Result<Value, Halt>;
     /// Has a tracker change one story's status in `content`. Returns the file's new content.
     fn update_story(
         &self,
-        tracker: &str,
+        file: &BacklogFileSpec,
         content: &str,
         id: &str,
         update: StoryUpdate,

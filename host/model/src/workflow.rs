@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, Budget, Check, Contract, CounterSpec, CounterStep, CounterValues, Edge, Eligibility,
-    Phase, PhaseName, PluginUse, SandboxSettings, WatchdogSettings, WorkPhase, WorktreeSettings,
+    Agent, BacklogFileSpec, Budget, Check, Contract, CounterSpec, CounterStep, CounterValues, Edge,
+    Eligibility, Phase, PhaseName, PluginUse, SandboxSettings, WatchdogSettings, WorkPhase,
+    WorktreeSettings,
 };
 
 /// What a run is to do, and within which limits.
@@ -148,10 +149,9 @@ pub struct Repeat {
 /// The backlog of a story build, and how its stories are worked on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BacklogSpec {
-    /// The backlog's file.
-    pub path: PathBuf,
-    /// The name of the plugin that knows the file's format.
-    pub tracker: String,
+    /// Where the backlog is, and which plugin reads it.
+    #[serde(flatten)]
+    pub origin: BacklogFileSpec,
     /// Which stories may be taken.
     pub eligibility: Eligibility,
     /// How many iterations at a story may fail before it is blocked.
@@ -230,6 +230,11 @@ impl Workflow {
         self.repeat.as_ref()?.backlog.as_ref()
     }
 
+    /// Returns the backlog's file, if the run builds the stories of one.
+    pub fn backlog_file(&self) -> Option<&BacklogFileSpec> {
+        Some(&self.backlog()?.origin)
+    }
+
     /// Returns the backlog's settings, for changing.
     pub fn backlog_mut(&mut self) -> Option<&mut BacklogSpec> {
         self.repeat.as_mut()?.backlog.as_mut()
@@ -268,7 +273,10 @@ impl Workflow {
         let plugins = guards.chain(self.work_phases().flat_map(WorkPhase::plugins));
         let mut names: BTreeSet<_> = plugins.map(|plugin| plugin.name.as_str()).collect();
         names.extend(self.agents().map(|agent| agent.adapter.as_str()));
-        names.extend(self.backlog().map(|backlog| backlog.tracker.as_str()));
+        names.extend(
+            self.backlog()
+                .map(|backlog| backlog.origin.tracker.as_str()),
+        );
         names
     }
 

@@ -93,6 +93,7 @@ impl From<tracker::Story> for model::Story {
             depends_on: all(story.depends_on),
             started_at: story.started_at,
             content_hash: story.terms,
+            ..Self::default()
         }
     }
 }
@@ -222,6 +223,7 @@ impl From<tracker::Backlog> for model::Backlog {
             branch: backlog.branch,
             quality_gates: backlog.quality_gates,
             stories: all(backlog.stories),
+            ..Self::default()
         }
     }
 }

@@ -9,6 +9,7 @@ use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::attempt::AttemptHost;
+use crate::imports::tracker::TrackerCall;
 use crate::limits::{self, Meter, Ticker, Violation, ensure};
 use crate::log::{Log, LogListener};
 use crate::plugin::Plugin;
@@ -26,7 +27,7 @@ pub(crate) enum Subject<'a> {
     Policy(&'a mut dyn PhaseHost),
     Router(&'a mut dyn RunHost),
     Guard(&'a mut dyn RunHost),
-    Tracker,
+    Tracker(TrackerCall<'a>),
 }
 
 impl Subject<'_> {
@@ -40,7 +41,7 @@ impl Subject<'_> {
             Self::Policy(_) => Interface::Policy,
             Self::Router(_) => Interface::Router,
             Self::Guard(_) => Interface::Guard,
-            Self::Tracker => Interface::Tracker,
+            Self::Tracker(_) => Interface::Tracker,
         }
     }
 }
@@ -81,8 +82,7 @@ impl Guest {
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits::MAX_HANDLES);
         let limits = match subject {
-            Subject::Tracker => limits::TRACKER,
-            Subject::WorkSource(_) => limits::TRACKER,
+            Subject::Tracker(_) | Subject::WorkSource(_) => limits::TRACKER,
             _ => limits::DEFAULT,
         };
         let guest = Self {

@@ -69,6 +69,8 @@ pub(crate) enum Violation {
     InputBytes(usize),
     #[error("tried to sleep, but a plugin's clock stands still")]
     Sleep,
+    #[error("called a function of `tracker-host` that only `read` may call")]
+    OutsideRead,
     #[error("used {0} that it does not have")]
     WrongSubject(&'static str),
     #[error("used `{0}`, which it was not granted")]

@@ -2,8 +2,8 @@
 
 use ralph_model::ports::{BacklogReading, PhaseHost, Plugins, RunHost};
 use ralph_model::{
-    AttemptFailure, Choice, Diagnostic, Edge, Finding, Halt, Outcome, PluginInfo, Recovery,
-    StoryUpdate, text,
+    AttemptFailure, BacklogFileSpec, Choice, Diagnostic, Edge, Finding, Halt, Outcome, PluginInfo,
+    Recovery, StoryUpdate, text,
 };
 use serde_json::Value;
 use wasmtime::Store;
@@ -15,6 +15,7 @@ use crate::bindings::tracker::TrackerPlugin;
 use crate::bindings::tracker::exports::ralph::plugin::tracker::Guest as Tracker;
 use crate::convert;
 use crate::guest::{Guest, Subject, sole_handle};
+use crate::imports::tracker::{Findings, TrackerCall};
 use crate::runtime::Runtime;
 
 impl Plugins for Runtime {
@@ -88,38 +89,61 @@ impl Plugins for Runtime {
 
     fn read_backlog(
         &self,
-        tracker: &str,
-        file_name: &str,
+        file: &BacklogFileSpec,
+        is_chosen: bool,
         content: &str,
     ) -> Result<BacklogReading, Halt> {
-        let read = call_tracker(self, tracker, "read", |tracker, store| {
-            tracker.call_read(store, file_name, content)
+        let mut findings = Findings::default();
+        let subject = TrackerCall {
+            file,
+            is_chosen,
+            findings: Some(&mut findings),
+        };
+        let read = call_tracker(self, subject, "read", |tracker, store| {
+            tracker.call_read(store, &file.file_name(), content)
         })?;
         Ok(match read {
-            Ok(Some(backlog)) => BacklogReading::Backlog(backlog.into()),
+            Ok(Some(backlog)) => {
+                let mut backlog = backlog.into();
+                findings.add_to(&mut backlog);
+                BacklogReading::Backlog(backlog)
+            }
             Ok(None) => BacklogReading::OtherFormat,
             Err(error) => BacklogReading::Invalid(text::headline(&error, 1000)),
         })
     }
 
-    fn describe_story(&self, name: &str, content: &str, id: &str) -> Result<Value, Halt> {
+    fn describe_story(
+        &self,
+        file: &BacklogFileSpec,
+        content: &str,
+        id: &str,
+    ) -> Result<Value, Halt> {
+        let name = &file.tracker;
         let failed = |error| Halt::plugin(name, format!("failed to describe `{id}`: {error}"));
-        let details = call_tracker(self, name, "describe", |tracker, store| {
-            tracker.call_describe(store, content, id)
-        })?;
+        let details = call_tracker(
+            self,
+            TrackerCall::after_read(file),
+            "describe",
+            |tracker, store| tracker.call_describe(store, content, id),
+        )?;
         serde_json::from_str(&details.map_err(failed)?).map_err(|error| failed(error.to_string()))
     }
 
     fn update_story(
         &self,
-        name: &str,
+        file: &BacklogFileSpec,
         content: &str,
         id: &str,
         update: StoryUpdate,
     ) -> Result<String, Halt> {
-        let updated = call_tracker(self, name, "update", |tracker, store| {
-            tracker.call_update(store, content, id, &update.into())
-        })?;
+        let name = &file.tracker;
+        let updated = call_tracker(
+            self,
+            TrackerCall::after_read(file),
+            "update",
+            |tracker, store| tracker.call_update(store, content, id, &update.into()),
+        )?;
         updated.map_err(|error| Halt::plugin(name, format!("failed to update `{id}`: {error}")))
     }
 }
@@ -127,14 +151,20 @@ impl Plugins for Runtime {
 /// Makes one call into a fresh instance of a tracker.
 fn call_tracker<T: 'static>(
     runtime: &Runtime,
-    name: &str,
+    subject: TrackerCall<'_>,
     function: &str,
     call: impl FnOnce(&Tracker, &mut Store<Guest>) -> wasmtime::Result<T>,
 ) -> Result<T, Halt> {
-    runtime.call_once(name, function, Subject::Tracker, |store, instance| {
-        let plugin = TrackerPlugin::new(&mut *store, instance)?;
-        call(plugin.ralph_plugin_tracker(), store)
-    })
+    let name = &subject.file.tracker;
+    runtime.call_once(
+        name,
+        function,
+        Subject::Tracker(subject),
+        |store, instance| {
+            let plugin = TrackerPlugin::new(&mut *store, instance)?;
+            call(plugin.ralph_plugin_tracker(), store)
+        },
+    )
 }
 
 /// Makes the error for a policy or guard that has rejected its settings with `message`.

@@ -2,8 +2,8 @@
 
 use ralph_model::ports::{BacklogReading, PhaseHost, Plugins, RunHost};
 use ralph_model::{
-    AttemptFailure, Backlog, Choice, CommitResult, Edge, Finding, Halt, Outcome, PluginInfo,
-    Recovery, Story, StoryUpdate, Submission, WorkUnit,
+    AttemptFailure, Backlog, BacklogFileSpec, Choice, CommitResult, Edge, Finding, Halt, Outcome,
+    PluginInfo, Recovery, Story, StoryUpdate, Submission, WorkUnit,
 };
 use serde_json::{Value, json};
 
@@ -56,12 +56,8 @@ fn parse_story(line: &str) -> Option<Story> {
         title: id.clone(),
         id: id.into(),
         status: serde_json::from_value(words.next()?.into()).ok()?,
-        raw_status: None,
-        reason: None,
-        priority: None,
         depends_on: words.map(Into::into).collect(),
-        started_at: None,
-        content_hash: 0,
+        ..Story::default()
     })
 }
 
@@ -151,27 +147,30 @@ impl Plugins for Doubles {
         Ok(Vec::new())
     }
 
-    fn read_backlog(&self, _: &str, _: &str, content: &str) -> Result<BacklogReading, Halt> {
+    fn read_backlog(
+        &self,
+        _: &BacklogFileSpec,
+        _: bool,
+        content: &str,
+    ) -> Result<BacklogReading, Halt> {
         let parse = |line| parse_story(line).ok_or_else(|| format!("`{line}` is no story"));
         let stories: Result<_, _> = content.lines().map(parse).collect();
         Ok(match stories {
             Ok(stories) => BacklogReading::Backlog(Backlog {
-                title: String::new(),
-                branch: None,
-                quality_gates: Vec::new(),
                 stories,
+                ..Backlog::default()
             }),
             Err(error) => BacklogReading::Invalid(error),
         })
     }
 
-    fn describe_story(&self, _: &str, _: &str, id: &str) -> Result<Value, Halt> {
+    fn describe_story(&self, _: &BacklogFileSpec, _: &str, id: &str) -> Result<Value, Halt> {
         Ok(json!({ "id": id }))
     }
 
     fn update_story(
         &self,
-        _: &str,
+        _: &BacklogFileSpec,
         content: &str,
         id: &str,
         update: StoryUpdate,

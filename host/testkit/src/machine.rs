@@ -113,7 +113,7 @@ impl Machine {
             subject: "start".to_owned(),
             ..StoredCommit::default()
         });
-        let backlog = workflow.backlog().map(|spec| file_key(&spec.path));
+        let backlog = workflow.backlog_file().map(|spec| file_key(&spec.path));
         let mut untracked = Vec::from_iter(workflow.hidden_files().map(file_key));
         untracked.extend(backlog.clone());
         untracked.push(INSTALLED.to_owned());

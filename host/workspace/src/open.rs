@@ -98,7 +98,7 @@ fn open(
     let mut checkout = Checkout {
         run: disk::file_name(run_dir),
         own_files: artifacts.chain(hidden).collect(),
-        backlog: workflow.backlog().and_then(|it| locate(&it.path)),
+        backlog: workflow.backlog_file().and_then(|it| locate(&it.path)),
         protected: protected.iter().filter_map(|it| locate(it)).collect(),
         prefix: repository.prefix(),
         files: ConfinedFiles::open(&repository.root)?,

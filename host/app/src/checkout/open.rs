@@ -84,7 +84,8 @@ impl CheckoutRequest<'_> {
         };
 
         let killed = state.filter(|it| it.result().is_none() && it.has_undelivered_commits());
-        let destination = UserBranch::new(repository, branch, &dir.id, backlog.map(|it| &*it.path));
+        let backlog_file = workflow.backlog_file().map(|it| &*it.path);
+        let destination = UserBranch::new(repository, branch, &dir.id, backlog_file);
         let left_out = copies.as_ref().map(|it| it.left_out().clone());
         Ok(RunCheckouts {
             destination: destination.after_kill(killed.map(State::last_at)),

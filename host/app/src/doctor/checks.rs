@@ -14,6 +14,7 @@ use ralph_process::{Scratch, ShellChecks};
 use crate::app::App;
 use crate::checkout::{CheckoutRequest, Target, UserCheckout};
 use crate::doctor::finding::{DoctorFinding, Health};
+use crate::prd::PrdFinder;
 use crate::run::RunSpec;
 
 /// The most bytes of a failed check's output that are shown.
@@ -27,7 +28,7 @@ pub(super) fn run(
     may_compare: &dyn Fn() -> bool,
 ) -> Result<Vec<DoctorFinding>, Diagnostic> {
     let mut flags = flags.clone();
-    if read_task(&app.project, &flags).is_err() && !app.story_settings()?.find_prds()?.is_empty() {
+    if read_task(&app.project, &flags).is_err() && !PrdFinder::by_default(app)?.find()?.is_empty() {
         flags.mode = Mode::Stories(StoryFlags::default());
     } else {
         flags.task = Some("Run the checks.".to_owned());

@@ -8,7 +8,6 @@ use ralph_model::{Diagnostic, RunResult};
 
 use crate::app::App;
 use crate::checkout::{Target, has_lost_checkout};
-use crate::prd::Prd;
 use crate::stored_run::{StoredRun, is_pruned};
 
 /// The run that a command is looking for.
@@ -104,8 +103,10 @@ pub(crate) fn select(app: &App, wanted: Wanted<'_>) -> Result<Option<StoredRun>,
 /// It would build them again although they wait on that run's branch, or skip them although the
 /// user has deleted the branch.
 fn would_be_misjudged(app: &App, run: &StoredRun) -> bool {
-    let path = run.prd().filter(|_| run.state.has_undelivered_commits());
-    let Some(prd) = path.and_then(|path| Prd::read(app, path.to_owned()).ok()) else {
+    if !run.state.has_undelivered_commits() {
+        return false;
+    }
+    let Ok(Some(prd)) = run.read_prd(app) else {
         return false;
     };
     let history = run.state.history();

@@ -9,7 +9,7 @@ use ralph_util::env::{switch_variable, text_variable};
 use ralph_workspace::Repository;
 
 use crate::app::App;
-use crate::prd::Prd;
+use crate::prd::{Prd, PrdFinder};
 use crate::shell_word;
 use crate::stored_run::StoredRun;
 
@@ -55,7 +55,7 @@ impl RunSpec {
     ) -> Result<Self, Diagnostic> {
         let stored = run.workflow()?;
         let mut spec = if reload {
-            let mut spec = Self::from_files(app, flags, run.vetted_prd()?)?;
+            let mut spec = Self::from_files(app, flags, run.read_prd(app)?)?;
             spec.send_warnings(app);
             // Only an agent that works in place can have changed the files that were just read.
             if run.has_unvetted_changes() {
@@ -112,14 +112,10 @@ impl RunSpec {
         app.warn_of_each(self.configuration.warnings.drain(..));
     }
 
-    /// Reads the task and the configuration. `vetted_prd` stands in for the PRD's file.
+    /// Reads the task and the configuration. `prd` is the backlog of a run that is carried on.
     ///
     /// The order of the steps is the order in which a person would supply what is missing.
-    fn from_files(
-        app: &App,
-        flags: Flags,
-        vetted_prd: Option<Vec<u8>>,
-    ) -> Result<Self, Diagnostic> {
+    fn from_files(app: &App, flags: Flags, prd: Option<Prd>) -> Result<Self, Diagnostic> {
         let task = match flags.mode {
             Mode::Stories(_) | Mode::Message { .. } => String::new(),
             _ => read_task(&app.project, &flags)?,
@@ -135,7 +131,7 @@ impl RunSpec {
                 repository.err().unwrap_or(error)
             }),
             Mode::Loop(flags) => configuration.loop_workflow(task, flags, app),
-            Mode::Stories(flags) => story_workflow(app, &mut configuration, flags, vetted_prd),
+            Mode::Stories(flags) => story_workflow(app, &mut configuration, flags, prd),
             Mode::Message { commits } => configuration.message_workflow(*commits, app),
             Mode::Spec => configuration.task_workflow(task, app),
             Mode::Prd(out) => {
@@ -168,12 +164,18 @@ fn story_workflow(
     app: &App,
     configuration: &mut Configuration,
     flags: &StoryFlags,
-    vetted_prd: Option<Vec<u8>>,
+    prd: Option<Prd>,
 ) -> Result<Workflow, Diagnostic> {
     let mut settings = app.story_settings()?;
     configuration.warnings.append(&mut settings.warnings);
-    let prd = Prd::load(app, Prd::locate(app, flags.prd.as_deref())?, vetted_prd)?;
-    let prd = (&*prd.path, &*prd.tracker, &prd.backlog);
+    let prd = match prd {
+        Some(prd) => prd,
+        None => {
+            let finder = PrdFinder::new(app, configuration.flags(), flags.tracker.as_deref())?;
+            finder.read(&finder.locate(flags.prd.as_deref())?)?
+        }
+    };
+    let prd = (prd.origin, &prd.backlog);
 
     // Prompts tell agents to call `ralph log`.
     let program = app.own_program()?;

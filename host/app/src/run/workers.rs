@@ -92,7 +92,7 @@ impl Workers {
         let sandbox = area.sandbox.showing([self.dir.path.join("shelves")]);
         let backlog = self
             .workflow
-            .backlog()
+            .backlog_file()
             .map(|it| self.app.project.root.join(&it.path));
         let agents = PluginAgents {
             runtime: self.app.runtime.clone(),

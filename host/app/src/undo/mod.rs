@@ -107,7 +107,7 @@ pub fn undo(
             run.flags.worktree().is_none() || user.repository.iter().all(|it| !it.tracks(path))
         };
         let backlog = workflow
-            .backlog()
+            .backlog_file()
             .map(|it| user.project.join(&it.path))
             .filter(has_statuses);
         let edits = log.backlog_edits(dir, last, point.step)?;

@@ -72,9 +72,12 @@ pub(crate) struct BuildArgs {
 
 #[derive(Debug, Default, Args)]
 pub(crate) struct BuildOptions {
-    /// The PRD, or a Markdown checklist [default: the project's]
+    /// The PRD, or another tool's task file or folder [default: the project's]
     #[arg(long, value_name = "PATH")]
     pub prd: Option<PathBuf>,
+    /// The tracker or work source that reads it [default: the first that recognises it]
+    #[arg(long, value_name = "NAME")]
+    pub tracker: Option<String>,
     #[command(flatten)]
     pub branch: super::BranchArgs,
     /// Work on N stories at once, each in a checkout of its own; or `auto`
@@ -103,9 +106,12 @@ pub(crate) struct BuildOptions {
 
 #[derive(Debug, Args)]
 pub(crate) struct ReportArgs {
-    /// The PRD, or a Markdown checklist [default: the project's]
+    /// The PRD, or another tool's task file or folder [default: the project's]
     #[arg(long, value_name = "PATH")]
     pub prd: Option<PathBuf>,
+    /// The tracker or work source that reads it [default: the first that recognises it]
+    #[arg(long, value_name = "NAME")]
+    pub tracker: Option<String>,
     #[command(flatten)]
     pub format: Format,
 }

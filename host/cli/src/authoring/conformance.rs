@@ -1,7 +1,7 @@
 //! The conformance checks: what every plugin with an interface must do, whatever it is for.
 
 use ralph_model::ports::{BacklogReading, Plugins};
-use ralph_model::{Diagnostic, Halt, Interface, Status, StoryUpdate};
+use ralph_model::{BacklogFileSpec, Diagnostic, Halt, Interface, Status, StoryUpdate};
 use serde_json::{Value, json};
 
 use super::cases::{Attempt, BacklogFile, Case, Given};
@@ -229,9 +229,9 @@ fn marks_stories(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
         let Given::Backlog(BacklogFile { file_name, content }) = &case.given else {
             continue;
         };
+        let spec = BacklogFileSpec::new(name, file_name);
         let statuses = |text: &str| -> Result<Vec<_>, Halt> {
-            let BacklogReading::Backlog(backlog) = runtime.read_backlog(name, file_name, text)?
-            else {
+            let BacklogReading::Backlog(backlog) = runtime.read_backlog(&spec, false, text)? else {
                 return Ok(Vec::new());
             };
             let stories = backlog.stories.into_iter();
@@ -241,7 +241,7 @@ fn marks_stories(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
         };
         let before = statuses(content)?;
         for (index, (id, ..)) in before.iter().enumerate().take(50) {
-            let is_object = runtime.describe_story(name, content, id)?.is_object();
+            let is_object = runtime.describe_story(&spec, content, id)?.is_object();
             ensure(is_object, format!("the description of `{id}` is no object"))?;
             let update = StoryUpdate {
                 status: Status::Done,
@@ -249,7 +249,7 @@ fn marks_stories(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
                 reason: None,
                 at: "2000-01-01T00:00:00Z".to_owned(),
             };
-            let after = runtime.update_story(name, content, id, update)?;
+            let after = runtime.update_story(&spec, content, id, update)?;
             let mut expected = before.clone();
             expected[index].1 = Status::Done;
             let message = format!("with `{id}` done, `{file_name}` became:\n{after}");

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use ralph_agents::{PluginAgents, Recording};
 use ralph_engine::PluginTest;
 use ralph_model::ports::{AttemptObserver, AttemptRequest, BacklogReading, Plugins};
-use ralph_model::{Agent, Channel, Diagnostic, Event, Halt, Interface, SandboxSettings};
+use ralph_model::{
+    Agent, BacklogFileSpec, Channel, Diagnostic, Event, Halt, Interface, SandboxSettings,
+};
 use ralph_process::Sandbox;
 use ralph_runtime::{Catalog, Parser, Plugin, Runtime};
 use serde::Serialize;
@@ -164,7 +166,8 @@ impl Harness {
     /// Has a tracker read a file.
     pub(super) fn read_backlog(&self, file: &BacklogFile) -> Result<Value, Halt> {
         let BacklogFile { file_name, content } = file;
-        let found = match self.runtime.read_backlog(&self.name, file_name, content)? {
+        let spec = BacklogFileSpec::new(&self.name, file_name);
+        let found = match self.runtime.read_backlog(&spec, false, content)? {
             BacklogReading::Backlog(backlog) => json!(backlog),
             BacklogReading::OtherFormat => json!({"stories": null}),
             BacklogReading::Invalid(error) => json!({"error": error}),

@@ -5,7 +5,7 @@ use ralph_app::build::{BuildPlan, BuildRequest};
 use ralph_app::{App, RunSpec};
 use ralph_config::{Flags, StoryFlags};
 use ralph_model::text::{count, headline};
-use ralph_model::{Diagnostic, Story};
+use ralph_model::{Bucket, Diagnostic, Story};
 use ralph_process::real_path;
 use serde_json::json;
 
@@ -35,6 +35,7 @@ fn build(
     flags.limits.jobs = options.jobs.map(|it| it.0);
     let stories = StoryFlags {
         prd: options.prd,
+        tracker: options.tracker,
         progress: options.progress.as_deref().map(real_path),
         iterations,
         done_before: 0,
@@ -70,13 +71,18 @@ fn explain_idleness(plan: &BuildPlan) -> Status {
         display::error(&obstacle);
         return Status::WorkLeft;
     }
-    let stories = match plan.prd.backlog.stories.len() {
+    let backlog = &plan.prd.backlog;
+    let stories = match backlog.stories.len() {
         1 => "one story is".to_owned(),
         all => format!("{} are all", count(all, "story")),
     };
-    display::note(&format!(
-        "Nothing to build: the PRD's {stories} marked done."
-    ));
+    let has_skipped = backlog.buckets().any(|(_, it)| it == Bucket::Skipped);
+    let state = if has_skipped {
+        "done or skipped"
+    } else {
+        "marked done"
+    };
+    display::note(&format!("Nothing to build: the PRD's {stories} {state}."));
     Status::Done
 }
 

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use ralph_app::prd::Prd;
-use ralph_app::{App, StoredRun, loops, messages, prd, runner_of, stop};
+use ralph_app::prd::{Prd, PrdFinder};
+use ralph_app::{App, StoredRun, loops, messages, runner_of, stop};
 use ralph_compat::loop_dir::LoopDir;
 use ralph_config::{Flags, Mode};
 use ralph_dashboard::{Backend, Dashboard, Server};
 use ralph_journal::RunDir;
 use ralph_model::text::headline;
-use ralph_model::{Backlog, Diagnostic, Message};
+use ralph_model::{Backlog, BacklogFileSpec, Diagnostic, Message};
 use ralph_workspace::Repository;
 
 use crate::args::DashboardArgs;
@@ -66,8 +66,17 @@ impl Backend for AppBackend {
             .collect())
     }
 
-    fn read_backlog(&self, project: &Path, file: &Path) -> Result<Backlog, Diagnostic> {
-        Ok(Prd::read(&self.0.for_project(project)?, file.to_owned())?.backlog)
+    fn read_backlog(
+        &self,
+        project: &Path,
+        last_build: Option<&BacklogFileSpec>,
+    ) -> Result<Option<(BacklogFileSpec, Backlog)>, Diagnostic> {
+        let app = self.0.for_project(project)?;
+        let prd = match last_build {
+            Some(origin) => Some(Prd::read(&app, origin.clone())?),
+            None => PrdFinder::by_default(&app)?.read_any()?,
+        };
+        Ok(prd.map(|prd| (prd.origin, prd.backlog)))
     }
 
     fn diff(
@@ -102,8 +111,14 @@ impl Backend for AppBackend {
         messages::send(&self.0, &StoredRun::read(run.clone())?, message)
     }
 
-    fn reopen(&self, project: &Path, file: &Path, story: &str) -> Result<String, Diagnostic> {
-        prd::reopen_story(&self.0.for_project(project)?, file, story)?;
+    fn reopen(
+        &self,
+        project: &Path,
+        origin: &BacklogFileSpec,
+        story: &str,
+    ) -> Result<String, Diagnostic> {
+        let app = self.0.for_project(project)?;
+        Prd::read(&app, origin.clone())?.reopen(&app, story)?;
         let id = headline(story, 100);
         Ok(format!(
             "`{id}` is open again. The next `ralph build` takes it."

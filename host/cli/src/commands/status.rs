@@ -28,7 +28,7 @@ struct PrdReport {
 impl PrdReport {
     fn read(args: &ReportArgs) -> Result<Self, Diagnostic> {
         let app = terminal::app_for_stories()?;
-        let build = BuildStatus::read(&app, args.prd.as_deref())?;
+        let build = BuildStatus::read(&app, args.prd.as_deref(), args.tracker.as_deref())?;
         let backlog = &build.prd.backlog;
         app.warn_of_each(backlog.warnings().iter().take(MOST_SHOWN));
         let buckets = backlog.buckets().map(|(_, bucket)| bucket).collect();
@@ -58,17 +58,27 @@ impl PrdReport {
     }
 
     fn path(&self) -> String {
-        self.app.relative(&self.build.prd.path)
+        self.app.relative(&self.build.prd.origin.path)
     }
 
     fn completion(&self) -> String {
         let done = self.stories(Bucket::Done).count();
-        let all = self.buckets.len();
-        // `all` is not zero, since a PRD with no stories is refused when it is read.
-        format!("{done}/{all} complete ({}%)", done * 100 / all)
+        format!(
+            "{done}/{} complete ({}%)",
+            self.backlog().planned(),
+            self.share_done(100)
+        )
     }
 
-    /// How many stories each bucket has. The last two are left out if they have none.
+    /// The share of the planned stories that are done, out of `whole`.
+    fn share_done(&self, whole: usize) -> usize {
+        let done = self.stories(Bucket::Done).count();
+        (done * whole)
+            .checked_div(self.backlog().planned())
+            .unwrap_or(whole)
+    }
+
+    /// How many stories each bucket has. The last three are left out if they have none.
     fn counts(&self) -> String {
         let mut shown = vec![
             ("Done", Bucket::Done),
@@ -76,7 +86,11 @@ impl PrdReport {
             ("Attention", Bucket::Attention),
             ("Blocked", Bucket::Waiting),
         ];
-        let rare = [("Active", Bucket::Active), ("In design", Bucket::InDesign)];
+        let rare = [
+            ("Active", Bucket::Active),
+            ("In design", Bucket::InDesign),
+            ("Skipped", Bucket::Skipped),
+        ];
         shown.extend(rare.into_iter().filter(|(_, it)| self.buckets.contains(it)));
         let describe = |(name, bucket)| format!("{name}: {}", self.stories(bucket).count());
         Vec::from_iter(shown.into_iter().map(describe)).join("   ")
@@ -96,16 +110,17 @@ impl PrdReport {
             .map(|(story, bucket)| {
                 json!({
                     "id": story.id, "bucket": bucket, "title": story.title, "status": story.status,
-                    "reason": story.reason, "depends_on": story.depends_on,
+                    "reason": story.explanation(), "depends_on": story.depends_on,
+                    "stage": story.stage,
                 })
             });
         let questions = self.build.questions.iter();
         let questions = questions.map(|it| json!({ "story": it.story_id(), "question": it.text }));
         json!({
-            "project": self.title(), "prd": self.build.prd.path.to_string_lossy(),
+            "project": self.title(), "prd": self.build.prd.origin.path.to_string_lossy(),
             "stories": Vec::from_iter(stories), "next": self.build.next.as_ref().map(|it| &it.id),
             "questions": Vec::from_iter(questions), "quality_gates": backlog.quality_gates,
-            "warnings": backlog.warnings(),
+            "warnings": backlog.warnings(), "tracker": self.build.prd.origin.tracker,
         })
     }
 
@@ -117,7 +132,9 @@ impl PrdReport {
         }
         for story in self.stories(bucket).take(MOST_SHOWN) {
             let mut text = format!("  {mark} {}  {}", story.id, headline(&story.title, 200));
-            if bucket == Bucket::Attention || story.reason.is_some() {
+            if let Some(reason) = &story.skipped {
+                text += &format!(" ({reason})");
+            } else if bucket == Bucket::Attention || story.reason.is_some() {
                 text += &format!("\n      {}", status_and_reason(story));
             }
             display::line(&text);
@@ -136,12 +153,12 @@ pub(crate) fn status(args: &ReportArgs) -> CommandResult {
         display::json(&report.json());
         return Ok(Status::Done);
     }
-    let done = report.stories(Bucket::Done).count();
-    let bar = "#".repeat(done * BAR_WIDTH / report.buckets.len());
+    let bar = "#".repeat(report.share_done(BAR_WIDTH));
     display::line(&format!(
-        "Ralph progress: {}\nPRD: {}\n[{bar:-<BAR_WIDTH$}] {}\n{}",
+        "Ralph progress: {}\nPRD: {}\nTracker: {}\n[{bar:-<BAR_WIDTH$}] {}\n{}",
         report.title(),
         report.path(),
+        report.build.prd.origin.tracker,
         report.completion(),
         report.counts()
     ));
@@ -149,6 +166,11 @@ pub(crate) fn status(args: &ReportArgs) -> CommandResult {
     report.show_bucket(Bucket::Attention, "⚠", attention);
     report.show_bucket(Bucket::InDesign, "·", "In design, so waiting for a person:");
     report.show_bucket(Bucket::Active, "·", "In progress:");
+    report.show_bucket(Bucket::Skipped, "·", "Skipped:");
+    let holding_back = list(report.backlog().holding_back().map(|story| &story.id));
+    if !holding_back.is_empty() {
+        display::line(&format!("\nThe later stories wait for {holding_back}."));
+    }
     for question in &report.build.questions {
         let id = question.story_id().unwrap_or_default();
         let text = question.text.replace('\n', "\n  ");
@@ -159,8 +181,9 @@ pub(crate) fn status(args: &ReportArgs) -> CommandResult {
     }
     display::line(&match &report.build.next {
         Some(story) => format!("\n→ {}  {}", story.id, headline(&story.title, 200)),
-        None if report.backlog().unfinished().next().is_none() => "\nEvery story is done.".into(),
-        None => "\nNo story is ready.".into(),
+        None if report.backlog().unfinished().next().is_some() => "\nNo story is ready.".into(),
+        None if report.buckets.contains(&Bucket::Skipped) => "\nEvery other story is done.".into(),
+        None => "\nEvery story is done.".into(),
     });
     Ok(Status::Done)
 }
@@ -176,17 +199,25 @@ pub(crate) fn review(args: &ReportArgs) -> CommandResult {
         section(heading, report.stories(bucket).map(line))
     };
     let with_reason = |story: &Story| format!("{} ({})", name(story), status_and_reason(story));
-    let with_needs =
-        |story: &Story| format!("{} (depends on {})", name(story), list(&story.depends_on));
+    let awaited = report.backlog().awaited();
+    let waiting = report
+        .stories(Bucket::Waiting)
+        .map(|story| match &story.depends_on[..] {
+            [] => format!("{} (comes after {})", name(story), list(awaited(story))),
+            ids => format!("{} (depends on {})", name(story), list(ids)),
+        });
+    let has_skipped = report.buckets.contains(&Bucket::Skipped);
+    let skipped = has_skipped.then(|| group("Skipped", Bucket::Skipped, with_reason));
     let parts = [
         format!("# Review: {}\n\nPRD: {}\n\n", report.title(), report.path()),
         format!("{}\n\n{}\n", report.completion(), report.counts()),
         group("Attention Required", Bucket::Attention, with_reason),
         group("In Design", Bucket::InDesign, name),
         group("In Progress", Bucket::Active, name),
-        group("Waiting for a Dependency", Bucket::Waiting, with_needs),
+        section("Waiting for a Dependency", waiting),
         group("Ready", Bucket::Ready, name),
         group("Done", Bucket::Done, name),
+        skipped.unwrap_or_default(),
         report.gates(),
     ];
     display::line(parts.concat().trim_end());
@@ -209,7 +240,7 @@ pub(crate) fn overview(args: &ReportArgs) -> CommandResult {
         report.gates(),
         section("Stories", report.backlog().stories.iter().map(line)),
     ];
-    let path = report.build.prd.path.with_extension("overview.md");
+    let path = report.build.prd.origin.path.with_extension("overview.md");
     let files = ConfinedFiles::open(&report.app.project.root)?;
     files.write(&path, sanitize(&parts.concat()).as_bytes())?;
     args.format
@@ -227,6 +258,7 @@ fn name(story: &Story) -> String {
 /// A story's status as its file spells it, unless that is only a checkbox such as `[x]`.
 fn status_word(story: &Story) -> String {
     match (story.raw_status.as_deref(), story.status) {
+        (_, status) if status != StoryStatus::Done && story.is_settled() => "skipped".to_owned(),
         (Some(word), status) if status == StoryStatus::Unknown || !word.starts_with('[') => {
             headline(word, 40)
         }
@@ -236,7 +268,7 @@ fn status_word(story: &Story) -> String {
 }
 
 fn status_and_reason(story: &Story) -> String {
-    match &story.reason {
+    match story.explanation() {
         Some(reason) => format!("{}: {}", status_word(story), reason.replace('\n', " ")),
         None => status_word(story),
     }

@@ -4,7 +4,7 @@
 use std::io;
 use std::io::{IsTerminal, Read};
 
-use ralph_app::prd::Prd;
+use ralph_app::prd::PrdFinder;
 use ralph_app::writing;
 use ralph_app::writing::COMMIT_MESSAGE_FILE;
 use ralph_config::{Flags, read_text};
@@ -42,14 +42,17 @@ pub(crate) fn prd(args: PrdArgs) -> CommandResult {
     if result != RunResult::Success {
         return Ok(result.into());
     }
-    let Ok(prd) = Prd::read(&app, path).inspect_err(display::error) else {
+    let Ok(prd) = PrdFinder::by_default(&app)?
+        .read(&path)
+        .inspect_err(display::error)
+    else {
         return Ok(Status::Failed);
     };
     app.warn_of_each(prd.backlog.warnings());
     if !format.json {
         let stories = count(prd.backlog.stories.len(), "story");
         let mut command = "ralph build".to_owned();
-        if settings.find_prds()? != [prd.path] {
+        if settings.find_prds()? != [path] {
             command += &format!(" --prd {}", ralph_app::shell_word(&name));
         }
         display::line(&format!(

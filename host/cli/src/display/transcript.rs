@@ -57,9 +57,9 @@ impl Transcript {
         let RunSpec {
             workflow, flags, ..
         } = run.spec;
-        let read_prd = |it: &BacklogSpec| Prd::read(run.app, run.project.join(&it.path)).ok();
+        let read_prd = |it: &BacklogSpec| Prd::read(run.app, it.origin.clone()).ok();
         let stories = workflow.backlog().and_then(read_prd).map(|prd| {
-            let all = prd.backlog.stories.len();
+            let all = prd.backlog.planned();
             let done = all - prd.backlog.unfinished().count();
             StoryProgress { done, all }
         });

@@ -7,7 +7,7 @@ use ralph_config::{
     Configuration, Inventory, OTHER_PRD_FILES, PRD_DIR, PROJECT_CHOICE_FILE, Retries, SCRATCH_DIR,
     STORY_TEMPLATE_FILE, StoryFlags, StoryOptions, TrustRequest, read_text,
 };
-use ralph_model::{Backlog, Chain, Diagnostic, Eligibility, Workflow};
+use ralph_model::{Backlog, BacklogFileSpec, Chain, Diagnostic, Eligibility, Workflow};
 
 use super::agent_choice;
 use super::paths::StoryPaths;
@@ -59,15 +59,20 @@ impl StorySettings {
         })
     }
 
-    /// Returns the PRD that `PRD_PATH` names, even if it is missing, or else the PRDs in the first
-    /// place that has any.
+    /// Returns the PRD that `PRD_PATH` names, even if it is missing.
+    pub fn named_prd(&self) -> Result<Option<PathBuf>, Diagnostic> {
+        if self.variables.values.get("PRD_PATH").is_none() {
+            return Ok(None);
+        }
+        let named = self.variables.writable_path("PRD_PATH", "")?;
+        // To name the usual file, when that is missing, is the same as to name none.
+        Ok((named.exists() || named != self.prd_dir().join("prd.json")).then_some(named))
+    }
+
+    /// Returns the named PRD, or else the PRDs in the first of their usual places that has any.
     pub fn find_prds(&self) -> Result<Vec<PathBuf>, Diagnostic> {
-        if self.variables.values.get("PRD_PATH").is_some() {
-            let named = self.variables.writable_path("PRD_PATH", "")?;
-            // To name the usual file, when that is missing, is the same as to name none.
-            if named.exists() || named != self.prd_dir().join("prd.json") {
-                return Ok(vec![named]);
-            }
+        if let Some(named) = self.named_prd()? {
+            return Ok(vec![named]);
         }
         let root = &self.variables.root;
         let mut usual_paths = sorted_entries(&self.prd_dir());
@@ -146,13 +151,13 @@ impl StorySettings {
         configuration.prd_workflow(request, out, chain, inventory)
     }
 
-    /// Builds the workflow of a story build. `tracker` is the plugin that has read `backlog` from
-    /// the file `prd`, and `ralph` is the shell word that starts this program.
+    /// Builds the workflow of a story build. `backlog` has been read from `origin`, and `ralph` is
+    /// the shell word that starts this program.
     pub fn story_workflow(
         &self,
         configuration: &mut Configuration,
         flags: &StoryFlags,
-        (prd, tracker, backlog): (&Path, &str, &Backlog),
+        (origin, backlog): (BacklogFileSpec, &Backlog),
         ralph: &str,
         inventory: &dyn Inventory,
     ) -> Result<Workflow, Diagnostic> {
@@ -163,8 +168,7 @@ impl StorySettings {
         self.choose_agents(configuration, &["AGENT_CMD"], inventory)?;
         let template_path = variables.path("PROMPT_BUILD", STORY_TEMPLATE_FILE);
         let options = StoryOptions {
-            prd: prd.to_owned(),
-            tracker: tracker.to_owned(),
+            origin,
             eligibility: self.eligibility(&flags)?,
             max_failures: variables.number("MAX_STORY_FAILURES")?.unwrap_or(3),
             max_iterations: variables.number("MAX_ITERATIONS")?.filter(|it| *it > 0),

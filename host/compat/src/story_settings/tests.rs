@@ -1,7 +1,7 @@
 //! Tests that go from a project's shell files and saved choices to a story build's workflow.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ralph_config::{
     Configuration, Flags, Inventory, PROJECT_CHOICE_FILE, Project, StoryFlags, TrustRequest,
@@ -106,13 +106,8 @@ impl Scratch {
     fn workflow(&self) -> Result<Workflow, Diagnostic> {
         let (settings, mut configuration) = self.read()?;
         settings.find_prds()?;
-        let backlog = Backlog {
-            title: String::new(),
-            branch: None,
-            quality_gates: Vec::new(),
-            stories: Vec::new(),
-        };
-        let source = (Path::new("prd.json"), "prd-json", &backlog);
+        let backlog = Backlog::default();
+        let source = (Default::default(), &backlog);
         let flags = StoryFlags::default();
         settings.story_workflow(&mut configuration, &flags, source, "ralph", self)
     }

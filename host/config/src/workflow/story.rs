@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use ralph_model::text::count;
 use ralph_model::{
-    Agent, Backlog, BacklogSpec, Chain, Check, Committer, Diagnostic, Eligibility, Phase, Race,
-    Repeat, WorkPhase, Workflow,
+    Agent, Backlog, BacklogFileSpec, BacklogSpec, Chain, Check, Committer, Diagnostic, Eligibility,
+    Phase, Race, Repeat, WorkPhase, Workflow,
 };
 use serde_json::json;
 
@@ -32,10 +32,8 @@ const REVIEW_POLICY: &str = "story-review";
 pub struct StoryOptions {
     /// The command's flags, with `no_commit` also set if a file asks for it.
     pub flags: StoryFlags,
-    /// The file with the backlog.
-    pub prd: PathBuf,
-    /// The tracker plugin that reads that file.
-    pub tracker: String,
+    /// Where the backlog is, and which plugin reads it.
+    pub origin: BacklogFileSpec,
     /// The stories that may be taken besides the open ones.
     pub eligibility: Eligibility,
     /// The number of failed iterations after which a story is blocked.
@@ -97,8 +95,7 @@ pub(crate) fn build(
         .jobs
         .or(configured_jobs.map(|it| it.0));
     let spec = BacklogSpec {
-        path: options.prd,
-        tracker: options.tracker,
+        origin: options.origin,
         eligibility: options.eligibility,
         max_failures: options.max_failures,
         rejected_dir: options.rejected_dir,

@@ -118,12 +118,7 @@ impl Scratch {
         &mut self,
         options: StoryOptions,
     ) -> Result<Workflow, Diagnostic> {
-        let backlog = Backlog {
-            title: String::new(),
-            branch: None,
-            quality_gates: Vec::new(),
-            stories: Vec::new(),
-        };
+        let backlog = Backlog::default();
         self.build(|it, machine| it.story_workflow(options, &backlog, machine))
     }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use ralph_dashboard::{Backend, Dashboard, Server};
 use ralph_journal::RunDir;
-use ralph_model::{Backlog, Diagnostic, Message};
+use ralph_model::{Backlog, BacklogFileSpec, Diagnostic, Message};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -18,7 +18,7 @@ use self::client::Client;
 
 const LIST: &str = "home/dashboard.json";
 
-/// A backend for a project with no runs and no backlog, which is never called.
+/// A backend for a project with no runs and no backlog.
 struct NoBackend;
 
 impl Backend for NoBackend {
@@ -28,8 +28,12 @@ impl Backend for NoBackend {
     fn open_questions(&self, _: &RunDir) -> Result<Vec<(Option<String>, String)>, Diagnostic> {
         unreachable!()
     }
-    fn read_backlog(&self, _: &Path, _: &Path) -> Result<Backlog, Diagnostic> {
-        unreachable!()
+    fn read_backlog(
+        &self,
+        _: &Path,
+        _: Option<&BacklogFileSpec>,
+    ) -> Result<Option<(BacklogFileSpec, Backlog)>, Diagnostic> {
+        Ok(None)
     }
     fn diff(&self, _: &Path, _: &str, _: usize) -> Result<Option<Vec<u8>>, Diagnostic> {
         unreachable!()
@@ -40,7 +44,7 @@ impl Backend for NoBackend {
     fn send(&self, _: &RunDir, _: Message) -> Result<String, Diagnostic> {
         unreachable!()
     }
-    fn reopen(&self, _: &Path, _: &Path, _: &str) -> Result<String, Diagnostic> {
+    fn reopen(&self, _: &Path, _: &BacklogFileSpec, _: &str) -> Result<String, Diagnostic> {
         unreachable!()
     }
 }

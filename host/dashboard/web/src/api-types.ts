@@ -40,12 +40,13 @@ export interface Project {
   questions: Question[];
 }
 
-export type Bucket = "done" | "attention" | "active" | "in-design" | "ready" | "blocked";
+export type Bucket = "done" | "attention" | "active" | "in-design" | "ready" | "blocked" | "skipped";
 
 export interface Backlog {
   title: string;
   path: string;
   gates: string[];
+  /** Without the skipped stories. */
   total: number;
   /** `attention` and `in-design` wait for a person, and `blocked` for a dependency. */
   counts: Partial<Record<Bucket, number>>;
@@ -78,7 +79,7 @@ export interface Story {
   id: string;
   title: string;
   bucket: Bucket;
-  /** Why it needs a person. */
+  /** Why it needs a person, or is skipped. */
   reason: string | null;
   waiting_on: string[];
   /** Set while it is in progress. */

@@ -3,24 +3,27 @@
 //! The user may edit their file at any time. Agents edit a copy, unless the run is in place.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use ralph_model::checkout::Destination;
 use ralph_model::text::list;
 use ralph_model::{
-    BACKLOG_LIMIT, BacklogSpec, CommitId, Diagnostic, Halt, Status, Step, Story, StoryUpdate,
-    WorkerId, digest,
+    BACKLOG_LIMIT, BacklogFileSpec, CommitId, Halt, Status, Step, Story, StoryUpdate, WorkerId,
+    digest,
 };
 
 use super::recorder::Recorder;
 use super::vetting;
-use crate::backlog::{BacklogFile, Parsed, Tracker, locate_error};
+use crate::backlog::{BacklogFile, Parsed, Tracker, locate_error, unreadable_backlog};
 use crate::state::{BacklogState, History};
 
 /// What the coordinator knows of the backlog between requests.
 pub(crate) struct BacklogCache {
-    spec: BacklogSpec,
+    spec: BacklogFileSpec,
+    /// The directory that keeps copies of rejected versions.
+    rejected_dir: PathBuf,
     /// Whether agents can write the user's own file, so that no edit of it can be trusted.
     is_exposed: bool,
     /// The last good content, once it has been parsed.
@@ -37,9 +40,10 @@ pub(crate) struct BacklogCache {
 
 impl BacklogCache {
     /// Makes the cache of a backlog that has not been read yet.
-    pub(crate) fn new(spec: BacklogSpec, is_exposed: bool) -> Self {
+    pub(crate) fn new(spec: BacklogFileSpec, rejected_dir: PathBuf, is_exposed: bool) -> Self {
         Self {
             spec,
+            rejected_dir,
             is_exposed,
             current: None,
             committed: None,
@@ -71,8 +75,7 @@ impl BacklogStore<'_> {
         let file = match self.parse(&bytes)? {
             Parsed::Valid(file) => file,
             Parsed::Invalid(error) => {
-                let message = locate_error(&self.cache.spec.path, &error);
-                return Err(Diagnostic::new(message, "Correct the file.").into());
+                return Err(unreadable_backlog(&self.cache.spec, &error).into());
             }
         };
         if known.is_some_and(|known| known != digest(&file.bytes)) {
@@ -176,6 +179,9 @@ impl BacklogStore<'_> {
             Parsed::Valid(after) => after,
             Parsed::Invalid(error) => return self.reject(&error, Some(&found)),
         };
+        if self.is_only_progress(before, &after)? {
+            return Ok(());
+        }
         let vetted = match vetting::vet_agents_edit(&before.backlog, &after.backlog, self.history())
         {
             Ok(vetted) => vetted,
@@ -308,6 +314,9 @@ impl BacklogStore<'_> {
 
     /// Takes over an edit that may be an agent's, after putting right what may not stand.
     fn vet(&mut self, before: &BacklogFile, edited: BacklogFile) -> Result<(), Halt> {
+        if self.is_only_progress(before, &edited)? {
+            return self.show();
+        }
         let vetted =
             match vetting::vet_agents_edit(&before.backlog, &edited.backlog, self.history()) {
                 Ok(vetted) => vetted,
@@ -329,6 +338,25 @@ impl BacklogStore<'_> {
             self.show()?;
         }
         Ok(())
+    }
+
+    /// Whether an edit does no more than finishing a story in hand would, such as ticking its steps.
+    /// Such an edit is dropped, since its ticks would be false if the work were then shelved.
+    fn is_only_progress(&self, before: &BacklogFile, after: &BacklogFile) -> Result<bool, Halt> {
+        // With several stories in hand, this would cost two passes over the file for each.
+        let [(story, _)] = &self.open_stories()[..] else {
+            return Ok(false);
+        };
+        let status = after.status_of(story);
+        if !matches!(
+            status,
+            Some(Status::Open | Status::InProgress | Status::Done)
+        ) {
+            return Ok(false);
+        }
+        let done = status_at(Status::Done, self.recorder.now());
+        let finish = |file: &BacklogFile| self.tracker().update(file.clone(), story, done.clone());
+        Ok(finish(before)?.bytes == finish(after)?.bytes)
     }
 
     /// Returns the file with the statuses of these stories put back to what they were.
@@ -358,9 +386,9 @@ impl BacklogStore<'_> {
 
     /// Saves a version of the backlog for the user, and returns the copy's path.
     fn save_copy(&self, kind: &str, content: &[u8]) -> Result<String, Halt> {
-        let file_name = self.tracker().file_name();
+        let file_name = self.cache.spec.file_name();
         let name = format!("{kind}-{}-{file_name}", &digest(content)[..8]);
-        let path = self.cache.spec.rejected_dir.join(name);
+        let path = self.cache.rejected_dir.join(name);
         self.recorder.context.project_files.write(&path, content)?;
         Ok(path.display().to_string())
     }

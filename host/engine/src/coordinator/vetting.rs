@@ -15,6 +15,8 @@ pub(super) enum Rejection {
     GateChanged,
     #[error("the unfinished story `{0}` was removed")]
     StoryRemoved(StoryId),
+    #[error("the unfinished story `{0}` was marked as not to be built")]
+    StorySkipped(StoryId),
     #[error("{0} statuses were changed without proof")]
     TooManyCorrections(usize),
 }
@@ -50,6 +52,9 @@ pub(super) fn vet_agents_edit(
             return Err(Rejection::StoryRemoved(old.id.clone()));
         };
         let is_done = new.status == Status::Done;
+        if new.is_settled() && !is_done && !old.is_settled() {
+            return Err(Rejection::StorySkipped(old.id.clone()));
+        }
         // An old story may be reopened, but one that this run finished is reset by accident.
         if is_done != was_done && (is_done || history.has_finished(old)) {
             vetted.corrections.push(old.clone());

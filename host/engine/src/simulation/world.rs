@@ -15,9 +15,9 @@ use ralph_model::ports::{
     Incidents, Journal, Observer, PhaseHost, Plugins, ProjectFiles, RunHost,
 };
 use ralph_model::{
-    AttemptFailure, Check, CheckReport, Choice, Commit, CommitId, Diagnostic, Edge, Ending, Event,
-    Finding, Halt, Message, Outcome, PluginInfo, Record, Recovery, Step, StoryUpdate, Workflow,
-    digest,
+    AttemptFailure, BacklogFileSpec, Check, CheckReport, Choice, Commit, CommitId, Diagnostic,
+    Edge, Ending, Event, Finding, Halt, Message, Outcome, PluginInfo, Record, Recovery, Step,
+    StoryUpdate, Workflow, digest,
 };
 use serde_json::Value;
 
@@ -159,13 +159,19 @@ impl<S: Scenario> Plugins for World<S> {
         self.scenario.see_findings(&findings);
         Ok(findings)
     }
-    fn read_backlog(&self, _: &str, _: &str, _: &str) -> Result<BacklogReading, Halt> {
+    fn read_backlog(&self, _: &BacklogFileSpec, _: bool, _: &str) -> Result<BacklogReading, Halt> {
         Err(absent("backlog"))
     }
-    fn describe_story(&self, _: &str, _: &str, _: &str) -> Result<Value, Halt> {
+    fn describe_story(&self, _: &BacklogFileSpec, _: &str, _: &str) -> Result<Value, Halt> {
         Err(absent("backlog"))
     }
-    fn update_story(&self, _: &str, _: &str, _: &str, _: StoryUpdate) -> Result<String, Halt> {
+    fn update_story(
+        &self,
+        _: &BacklogFileSpec,
+        _: &str,
+        _: &str,
+        _: StoryUpdate,
+    ) -> Result<String, Halt> {
         Err(absent("backlog"))
     }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Iterations<'a> {
 /// What comes next, when no worker is busy.
 pub(crate) enum Next {
     /// An iteration, with its story and that story's details unless the run is a loop.
-    Iteration(Option<(Story, Stored)>),
+    Iteration(Option<Box<(Story, Stored)>>),
     /// The run ends.
     End(Ending),
 }
@@ -91,7 +91,7 @@ impl<'a> Iterations<'a> {
         if number > self.first && self.repeat.backlog.is_none() {
             self.pause(lead)?;
         }
-        Ok(Next::Iteration(story))
+        Ok(Next::Iteration(story.map(Box::new)))
     }
 
     /// Reads any answers in the inbox, and returns the next story if the run has a backlog.

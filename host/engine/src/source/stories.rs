@@ -1,5 +1,7 @@
 //! Chooses the next story from the backlog, and describes it.
 
+use std::path::PathBuf;
+
 use ralph_model::text::headline;
 use ralph_model::{
     Backlog, BacklogSpec, Ending, Halt, IterationResult, RunResult, Status, Stored, Story, StoryId,
@@ -93,13 +95,25 @@ fn describe(
     story: &Story,
 ) -> Result<serde_json::Value, Halt> {
     let plugins = &context.plugins;
-    let mut details = plugins.describe_story(&spec.tracker, &file.text(), &story.id)?;
+    let mut details = plugins.describe_story(&spec.origin, &file.text(), &story.id)?;
     if details.is_object() {
         details["status"] = json!("in_progress");
         details["depends_on"] = json!(story.depends_on);
         details["file"] = json!(story_file(context, spec, &file.backlog, story));
+        details["documents"] = json!(existing(context, &spec.origin.documents));
     }
     Ok(details)
+}
+
+/// Returns those of the paths at which there is a file or a directory.
+fn existing(context: &Context, paths: &[PathBuf]) -> Vec<String> {
+    let exists = |path: &&PathBuf| {
+        let path = context.project_files.absolute(path);
+        let names = context.project_files.list(path.parent().unwrap_or(&path));
+        names.iter().any(|name| path.ends_with(name))
+    };
+    let found = paths.iter().filter(exists);
+    found.map(|path| path.display().to_string()).collect()
 }
 
 /// Reads the story's own file in `issues/` beside the backlog. That is named for the story's id, or
@@ -110,7 +124,7 @@ fn story_file(
     backlog: &Backlog,
     story: &Story,
 ) -> Option<String> {
-    let directory = spec.path.with_file_name("issues");
+    let directory = spec.origin.path.with_file_name("issues");
     let id = story.id.to_lowercase();
     let names = context.project_files.list(&directory);
     let has_id = |name: &&String| {

@@ -1,7 +1,9 @@
 //! Puts a checkout in order after an agent has been at work in it, or after a crash.
 
 use ralph_model::text::list;
-use ralph_model::{BACKLOG_LIMIT, Halt, Status, Step, Verdict, digest};
+use ralph_model::{
+    BACKLOG_LIMIT, BacklogFileSpec, ChangeKind, Halt, Since, Status, Step, Verdict, digest,
+};
 
 use super::{Worker, commits};
 use crate::backlog::{Parsed, Tracker};
@@ -37,7 +39,7 @@ pub(crate) fn end_cancelled_attempt(worker: &mut Worker) -> Result<(), Halt> {
 /// Writes the backlog's present content to the checkout's copy of it, if it has one.
 pub(super) fn copy_backlog(worker: &mut Worker) -> Result<(), Halt> {
     let workflow = worker.workflow();
-    let spec = workflow.backlog();
+    let spec = workflow.backlog_file();
     let Some(spec) = spec.filter(|spec| worker.tree().has_copy_of(&spec.path)) else {
         return Ok(());
     };
@@ -56,8 +58,12 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
         return Ok(());
     };
     let label = format!("attempt-{}", worker.state().progress.attempt);
+    let has_lost_backlog = has_lost_backlog(worker);
     take_backlog_edits(worker)?;
     let reconciled = worker.tree().reconcile(&label, &attempt)?;
+    if has_lost_backlog {
+        take_claim_of_moved_backlog(worker)?;
+    }
     worker.report_incidents()?;
     for remark in reconciled.remarks {
         worker.note_in_receipt(remark)?;
@@ -84,7 +90,7 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
 fn take_backlog_edits(worker: &mut Worker) -> Result<(), Halt> {
     let workflow = worker.workflow();
     let context = worker.context();
-    let (Some(spec), Some(story)) = (workflow.backlog(), worker.state.story().cloned()) else {
+    let (Some(spec), Some(story)) = (workflow.backlog_file(), worker.state.story().cloned()) else {
         return Ok(());
     };
     let is_copy = worker.tree().has_copy_of(&spec.path);
@@ -118,4 +124,38 @@ fn take_backlog_edits(worker: &mut Worker) -> Result<(), Halt> {
         )?,
     }
     copy_backlog(worker)
+}
+
+/// Whether the backlog's file is missing from the worker's checkout.
+fn has_lost_backlog(worker: &Worker) -> bool {
+    let workflow = worker.workflow();
+    // With a limit of zero, a file that is there is refused without being read.
+    let read = |spec: &BacklogFileSpec| worker.files().read(&spec.path, 0);
+    matches!(workflow.backlog_file().map(read), Some(Ok(None)))
+}
+
+/// Notes the claim of an agent that has marked its story done and then moved the backlog, as some
+/// tools have it do with a finished plan. The backlog itself has been put back by now.
+fn take_claim_of_moved_backlog(worker: &mut Worker) -> Result<(), Halt> {
+    let workflow = worker.workflow();
+    let context = worker.context();
+    let (Some(spec), Some(story)) = (workflow.backlog_file(), worker.state.story().cloned()) else {
+        return Ok(());
+    };
+    let name = spec.file_name();
+    let mut changes = worker.tree().changes(Since::Cycle)?.into_iter();
+    let moved = changes.find(|it| it.kind == ChangeKind::Added && it.path.ends_with(&name));
+    let Some(moved) = moved else { return Ok(()) };
+    worker.note_in_receipt(format!(
+        "The agent moved the backlog to `{}`. That copy stays, and the run went on with `{}`.",
+        moved.path,
+        spec.shown_path()
+    ))?;
+    if let Ok(Some(found)) = worker.files().read(moved.path.as_ref(), BACKLOG_LIMIT)
+        && let Parsed::Valid(file) = Tracker::new(&*context.plugins, spec).parse(found)?
+        && file.status_of(&story) == Some(Status::Done)
+    {
+        worker.record(Step::StoryClaimed)?;
+    }
+    Ok(())
 }

@@ -51,7 +51,7 @@ impl RunHost for RunView<'_> {
         };
         let mut details: Value = self.worker.load(details)?;
         if details.is_object()
-            && let Some(spec) = self.worker.workflow.backlog()
+            && let Some(spec) = self.worker.workflow.backlog_file()
         {
             let path = self.worker.files().absolute(&spec.path);
             details["backlog"] = path.to_string_lossy().into();

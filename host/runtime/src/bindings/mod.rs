@@ -11,7 +11,7 @@ use wasmtime::component::{HasSelf, Linker};
 pub(crate) use self::v1_0::host::ralph::plugin::{attempt_host, phase_host, run_host, types};
 pub(crate) use self::v1_0::{adapter, guard, parser, policy, router, tracker};
 pub(crate) use self::v1_1::host::ralph::plugin::{
-    guard_host, process_host, service_host, usage_host,
+    guard_host, process_host, service_host, tracker_host, usage_host,
 };
 pub(crate) use self::v1_1::{observer, work_source};
 use crate::guest::Guest;
@@ -25,6 +25,7 @@ pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> 
     v1_0::host::Imports::add_to_linker::<Guest, HasSelf<Guest>>(linker, |guest| guest)?;
     guard_host::add_to_linker::<Guest, HasSelf<Guest>>(linker, |guest| guest)?;
     service_host::add_to_linker::<Guest, HasSelf<Guest>>(linker, |guest| guest)?;
+    tracker_host::add_to_linker::<Guest, HasSelf<Guest>>(linker, |guest| guest)?;
     process_host::add_to_linker::<Guest, HasSelf<Guest>>(linker, |guest| guest)?;
     usage_host::add_to_linker::<Guest, HasSelf<Guest>>(linker, |guest| guest)
 }

@@ -6,6 +6,7 @@ pub(crate) mod host {
         inline: "package ralph:runtime; world additions {
             import ralph:plugin/guard-host@1.1.0;
             import ralph:plugin/process-host@1.1.0;
+            import ralph:plugin/tracker-host@1.1.0;
             import ralph:plugin/usage-host@1.1.0;
             import ralph:plugin/service-host@1.1.0;
         }",

@@ -8,4 +8,5 @@ mod guard;
 mod phase;
 mod process;
 mod service;
+pub(crate) mod tracker;
 mod usage;

@@ -12,8 +12,8 @@ use ralph_model::checkout::{
     Proposal, Reconciled, Snapshots,
 };
 use ralph_model::{
-    BacklogSpec, Check, CommitId, Committer, Diagnostic, Halt, Identity, Repeat, SandboxMode,
-    SandboxSettings, SnapshotId, Workflow,
+    BacklogFileSpec, BacklogSpec, Check, CommitId, Committer, Diagnostic, Halt, Identity, Repeat,
+    SandboxMode, SandboxSettings, SnapshotId, Workflow,
 };
 use ralph_process::{Command, Interrupt, Output, Sandbox};
 use ralph_workspace::{Copies, CopySettings, Deliveries, Repository, UserBranch, Workspace};
@@ -121,8 +121,7 @@ impl Project {
             max_same_failures: 0,
             last_terminal: None,
             backlog: Some(BacklogSpec {
-                path: self.directory.join(BACKLOG),
-                tracker: String::new(),
+                origin: BacklogFileSpec::new("", self.directory.join(BACKLOG)),
                 eligibility: Default::default(),
                 max_failures: 1,
                 jobs: 1,
@@ -242,7 +241,7 @@ impl Project {
             copies.insert(Copies::new(settings)?).open_lead(snapshot)?
         };
         let id = directory.file_name().unwrap().to_str().unwrap();
-        let backlog = self.workflow.backlog().map(|it| it.path.as_path());
+        let backlog = self.workflow.backlog_file().map(|it| it.path.as_path());
         Ok(Run {
             project: self,
             tree,

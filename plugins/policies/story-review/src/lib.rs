@@ -31,6 +31,7 @@ struct Details {
     extra: Vec<String>,
     file: Option<String>,
     context: Vec<String>,
+    documents: Vec<String>,
 }
 
 struct StoryReview;
@@ -53,6 +54,7 @@ impl Policy for StoryReview {
                 "extra": details.extra,
                 "file": details.file,
                 "context": details.context,
+                "documents": details.documents,
             })
         });
         let values =

@@ -20,6 +20,8 @@ struct Details {
     backlog: String,
     /// What the backlog says of the whole project.
     context: Vec<String>,
+    /// The paths of the documents that belong to the backlog, such as a spec.
+    documents: Vec<String>,
 }
 
 /// Builds the prompt for one iteration at `story`.
@@ -60,6 +62,15 @@ pub(crate) fn build(phase: &Phase, run: &Run, story: &WorkItem, settings: &Setti
             "What the backlog has decided",
             "decided",
             details.context.join("\n"),
+        ),
+        (
+            "Documents to read first",
+            "documents",
+            details
+                .documents
+                .iter()
+                .map(|path| format!("- {path}\n"))
+                .collect(),
         ),
         (
             "The story's own file",

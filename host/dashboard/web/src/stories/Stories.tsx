@@ -35,6 +35,7 @@ export function Stories({ project }: { project: Project }) {
         <Column project={project} title="Open" tone="plain" buckets={["ready", "blocked"]} />
         <Column project={project} title="In Progress" tone="live" buckets={["active"]} />
         <Column project={project} title="Done" tone="good" buckets={["done"]} />
+        {backlog.counts.skipped && <Column project={project} title="Skipped" tone="plain" buckets={["skipped"]} />}
       </div>
     </>
   );

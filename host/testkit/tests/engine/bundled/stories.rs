@@ -152,6 +152,43 @@ fn a_status_that_the_agent_writes_is_a_claim() {
 }
 
 #[test]
+fn an_agent_that_ticks_its_story_and_moves_the_file_has_claimed_it() {
+    let run = Project::build_from("plans/a.md", "- [ ] A1: First\n- [ ] A2: Second\n")
+        .config(CONFIG_SH, SHELL_LINE)
+        .on("story", |agent| {
+            agent.do_usual_work();
+            agent.edit(
+                "plans/a.md",
+                &format!("[ ] {}", agent.story()),
+                &format!("[x] {}", agent.story()),
+            );
+            if agent.story() == "A2" {
+                agent.write("plans/old/a.md", &agent.read("plans/a.md").unwrap());
+                agent.remove("plans/a.md");
+            }
+        })
+        .run_to(Success);
+    assert_eq!(run.stories(), "A1A2");
+    assert_eq!(run.buckets(), "A1:done A2:done");
+    assert_eq!(run.file("plans/old/a.md"), run.file("plans/a.md"));
+    assert_has(&run.remarks(), "moved the backlog to `plans/old/a.md`");
+    assert_eq!(run.uncommitted(), [""; 0]);
+}
+
+#[test]
+fn the_prompt_points_to_the_documents_that_exist() {
+    let project = Project::three_stories().file("docs/spec.md", "");
+    let mut run = project.iterations(1).prepare();
+    let spec = run.world.workflow_mut().backlog_mut().unwrap();
+    spec.origin.documents = vec!["docs/spec.md".into(), "docs/design.md".into()];
+    run.run_to(Paused);
+    assert_has(
+        &run.prompt("story"),
+        "<documents>\n- docs/spec.md\n</documents>",
+    );
+}
+
+#[test]
 fn a_story_that_the_user_adds_during_the_run_is_built() {
     let run = Project::three_stories()
         .on("story", |agent| {

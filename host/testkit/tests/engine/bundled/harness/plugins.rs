@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use ralph_config::Inventory;
 use ralph_model::ports::{BacklogReading, Plugins};
-use ralph_model::{Backlog, Interface, Manifest};
+use ralph_model::{Backlog, BacklogFileSpec, Interface, Manifest};
 use ralph_runtime::{Catalog, Plugin, Runtime};
 
 /// The one runtime of this binary. Its compiled plugins are cached on disk between test runs.
@@ -50,7 +50,8 @@ pub(super) fn tracker_for(path: &str) -> &'static str {
 
 /// Reads a backlog with its bundled tracker. The error says why no run could use the file.
 pub(crate) fn read_backlog(path: &str, text: &str) -> Result<Backlog, String> {
-    let backlog = match RUNTIME.read_backlog(tracker_for(path), path, text).unwrap() {
+    let file = BacklogFileSpec::new(tracker_for(path), path);
+    let backlog = match RUNTIME.read_backlog(&file, true, text).unwrap() {
         BacklogReading::Backlog(backlog) => backlog,
         BacklogReading::OtherFormat => panic!("the tracker does not know the file's format"),
         BacklogReading::Invalid(error) => return Err(error),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ralph_compat::story_settings::StorySettings;
 use ralph_config::{Configuration, Flags, LoopFlags, Mode, SETTINGS_FILE, StoryFlags};
-use ralph_model::{Check, Diagnostic, Workflow};
+use ralph_model::{BacklogFileSpec, Check, Diagnostic, Workflow};
 use ralph_testkit::{Files, PROJECT};
 use serde_json::{Value, json};
 
@@ -227,8 +227,14 @@ impl Project {
                 let settings = StorySettings::read(root, &root.join("home"))?;
                 let path = root.join(&self.backlog);
                 let stories = read_backlog(&self.backlog, backlog).unwrap();
-                let source = (path.as_path(), tracker_for(&self.backlog), &stories);
-                settings.story_workflow(&mut configuration, flags, source, "ralph", &Installed)?
+                let origin = BacklogFileSpec::new(tracker_for(&self.backlog), path);
+                settings.story_workflow(
+                    &mut configuration,
+                    flags,
+                    (origin, &stories),
+                    "ralph",
+                    &Installed,
+                )?
             }
             _ => configuration.pipeline_workflow(task, &Installed)?,
         };
