@@ -1,221 +1,118 @@
-//! Reads and ticks a Markdown checklist.
+//! Reads and ticks a Markdown checklist, such as ralphy's `PRD.md` or a `fix_plan.md`.
 //!
-//! Each outermost `- [ ]` is a story, and what is indented under it describes it. The items under
-//! a heading "Quality gates" are the gates.
+//! Each outermost `- [ ]` is a story, and what is indented under it describes it.
 
-use ralph_plugin_sdk::{Backlog, Status, Story, StoryUpdate, Tracker, export_tracker, terms_hash};
-use serde_json::{Value, json};
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+
+use ralph_markdown_tasks::{Document, Format, Kind, Line, Markdown, Rules, number, unread_boxes};
+use ralph_plugin_sdk::export_tracker;
+
+const PRIORITIES: [&str; 4] = ["critical", "high", "medium", "low"];
 
 struct Checklist;
 
-/// A parsed checklist.
-#[derive(Default)]
-struct Page<'a> {
-    title: &'a str,
-    gates: Vec<&'a str>,
-    items: Vec<Item<'a>>,
-}
-
-/// One story.
-struct Item<'a> {
-    id: String,
-    title: &'a str,
-    indent: usize,
-    /// The offset in the file of the character between the item's brackets.
-    mark_at: usize,
-    /// The character between the item's brackets.
-    mark: u8,
-    /// The lines that are indented under the item.
-    details: Vec<&'a str>,
-}
-
-impl Tracker for Checklist {
-    fn read(file_name: &str, content: &str) -> Result<Option<Backlog>, String> {
-        let name = file_name.to_ascii_lowercase();
-        if ![".md", ".markdown", ".txt"]
-            .iter()
-            .any(|ending| name.ends_with(ending))
-        {
-            return Ok(None);
-        }
-        let page = parse(content);
-        let story = |item: &Item| Story {
-            id: item.id.clone(),
-            title: item.title.to_owned(),
-            status: match item.mark {
-                b' ' => Status::Open,
-                b'x' | b'X' => Status::Done,
-                _ => Status::Unknown,
-            },
-            word: Some(format!("[{}]", char::from(item.mark))),
-            reason: None,
-            priority: None,
-            depends_on: dependencies(item.title),
-            started_at: None,
-            terms: terms_hash(&terms(item)),
-        };
-        Ok(Some(Backlog {
-            title: page.title.to_owned(),
-            branch: None,
-            quality_gates: page.gates.iter().map(|gate| (*gate).to_owned()).collect(),
-            stories: page.items.iter().map(story).collect(),
-        }))
-    }
-
-    fn describe(content: &str, id: &str) -> Result<Value, String> {
-        let (criteria, prose): (Vec<_>, Vec<_>) = find(content, id)?
-            .details
-            .into_iter()
-            .partition(|it| bullet(it).is_some());
-        let criteria: Vec<_> = criteria
-            .into_iter()
-            .filter_map(bullet)
-            .map(|it| checkbox(it).map_or(it, |(_, text)| text))
-            .collect();
-        Ok(json!({ "description": prose.join("\n").trim(), "criteria": criteria, "extra": [] }))
-    }
-
-    fn update(content: &str, id: &str, update: &StoryUpdate) -> Result<String, String> {
-        let at = find(content, id)?.mark_at;
-        let earlier = update.word.as_ref().and_then(|word| word.get(1..2));
-        let mark = earlier.unwrap_or(if update.status == Status::Done {
-            "x"
-        } else {
-            " "
-        });
-        Ok([&content[..at], mark, &content[at + 1..]].concat())
-    }
-}
-
-/// Returns an item's details without blank lines and checkboxes, so that ticking one is no change.
-fn terms<'a>(item: &Item<'a>) -> Vec<&'a str> {
-    let lines = item.details.iter().filter(|line| !line.is_empty());
-    lines
-        .map(|line| {
-            bullet(line)
-                .and_then(checkbox)
-                .map_or(*line, |(_, text)| text)
-        })
-        .collect()
-}
-
-fn find<'a>(content: &'a str, id: &str) -> Result<Item<'a>, String> {
-    parse(content)
-        .items
-        .into_iter()
-        .find(|item| item.id == id)
-        .ok_or_else(|| format!("it has no story `{id}`"))
-}
-
-fn parse(content: &str) -> Page<'_> {
-    let mut page = Page::default();
-    let mut offset = 0;
-    let mut fence = None;
-    let mut in_gates = false;
-    let mut in_item = false;
-    for raw in content.split_inclusive('\n') {
-        let line = raw.trim();
-        let indent = raw.len() - raw.trim_start().len();
-        let start = offset + indent;
-        offset += raw.len();
-        // `fence` is the text that will close the open code block or comment, if any.
-        let was_fenced = fence.is_some();
-        fence = match fence {
-            Some(closer) => Some(closer).filter(|it| !line.contains(*it)),
-            None if line.starts_with("<!--") && !line.contains("-->") => Some("-->"),
-            None => ["```", "~~~"]
-                .into_iter()
-                .find(|it| line.starts_with(it) && !line[3..].contains(it)),
-        };
-        // A blank line, or one indented further than the item just above, belongs to that item.
-        let owner = page.items.last_mut().filter(|item| {
-            in_item
-                && (line.is_empty()
-                    || indent > item.indent + 1
-                    || raw.starts_with('\t') && item.indent == 0)
-        });
-        if let Some(item) = owner {
-            item.details.push(line);
-            continue;
-        }
-        in_item = false;
-        if was_fenced {
-            continue;
-        }
-        if line.starts_with('#') {
-            let heading = line.trim_start_matches('#').trim();
-            in_gates = heading
-                .trim_end_matches(':')
-                .eq_ignore_ascii_case("quality gates");
-            if page.title.is_empty() && !in_gates {
-                page.title = heading;
-            }
-        } else if let Some(text) = bullet(line).filter(|_| in_gates) {
-            page.gates
-                .push(checkbox(text).map_or(text, |(_, text)| text));
-        } else if let Some(text) = bullet(line)
-            && let Some((mark, title)) = checkbox(text)
-        {
-            let (id, title) =
-                own_id(title).unwrap_or_else(|| ((page.items.len() + 1).to_string(), title));
-            let mark_at = start + line.len() - text.len() + 1;
-            page.items.push(Item {
-                id,
-                title,
-                indent,
-                mark_at,
-                mark,
-                details: Vec::new(),
-            });
-            in_item = true;
-        }
-    }
-    page
-}
-
-/// Returns what follows a list's marker: `-`, `*`, `+`, `1.` or `1)`.
-fn bullet(line: &str) -> Option<&str> {
-    let after_number = line.trim_start_matches(|it: char| it.is_ascii_digit());
-    let markers: &[char] = if after_number.len() < line.len() {
-        &['.', ')']
-    } else {
-        &['-', '*', '+']
+impl Format for Checklist {
+    const RULES: Rules = Rules {
+        split_id: |text| colon_id(text).or_else(|| bold_id(text)),
+        is_plan: false,
+        ..Rules::PLAN
     };
-    after_number
-        .strip_prefix(markers)?
-        .strip_prefix(char::is_whitespace)
-        .map(str::trim_start)
-}
 
-/// Splits text such as `[x] Title` into its mark and its title.
-fn checkbox(text: &str) -> Option<(u8, &str)> {
-    let [b'[', mark, b']', ..] = text.as_bytes() else {
-        return None;
-    };
-    Some((*mark, text[3..].strip_prefix(char::is_whitespace)?.trim()))
+    fn recognises(_path: &str, lines: &[Line]) -> bool {
+        let has_box = |line: &Line| line.checkbox().is_some() || line.text.starts_with("- [ ]");
+        lines.iter().any(has_box) || unread_boxes(lines).next().is_some()
+    }
+
+    fn find_tasks(document: &mut Document) -> Result<(), String> {
+        if let Some(line) = unread_boxes(&document.lines).next() {
+            return Err(line.message(
+                "looks like a task, but is no list item with a box. Start its line with `- [ ]`, \
+                 or remove its box",
+            ));
+        }
+        document.read_lists()?;
+        drop_bold_ids_that_repeat(document);
+        read_headings(document);
+        Ok(())
+    }
 }
 
 /// Splits a title such as `US-12: Log in` into its id and the rest.
-fn own_id(title: &str) -> Option<(String, &str)> {
-    let (id, rest) = title.split_once(':')?;
+fn colon_id(text: &str) -> Option<(&str, &str)> {
+    let (id, rest) = text.split_once(':')?;
     let id = id.trim_matches('*');
     let is_id = id.contains(|it: char| it.is_ascii_digit())
         && id
             .chars()
             .all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
-    is_id.then(|| (id.to_owned(), rest.trim_start_matches('*').trim()))
+    is_id.then(|| (id, rest.trim_start_matches('*').trim()))
 }
 
-/// Reads the ids from a title that ends with `(depends on: A, B)`.
-fn dependencies(title: &str) -> Vec<String> {
-    let list = title
-        .rsplit_once("(depends on")
-        .and_then(|(_, rest)| rest.strip_suffix(')'));
-    let ids = list
-        .unwrap_or_default()
-        .split([':', ',', ' '])
-        .filter(|id| !id.is_empty());
-    ids.map(String::from).collect()
+/// Splits a title such as `**7.1b** Log in`, `**#3** …` or `**US-12** …`. A bold word such as
+/// `**OAuth2**` is no id.
+fn bold_id(text: &str) -> Option<(&str, &str)> {
+    let (id, rest) = text.strip_prefix("**")?.split_once("**")?;
+    let id = id.trim_end_matches(['.', ':']);
+    let digits = match id.split_once('-') {
+        Some((prefix, digits)) if prefix.bytes().all(|it| it.is_ascii_uppercase()) => digits,
+        _ => id.trim_start_matches('#'),
+    };
+    let is_id = number(&format!("{digits}.")).is_some_and(|(whole, _)| whole == digits);
+    let title = rest.trim_start_matches([':', ' ', '\t', '-', '–', '—']);
+    (is_id && !title.is_empty()).then_some((id, title))
 }
 
-export_tracker!(Checklist);
+/// Goes back to positions if bold numbers repeat, as they do when each section counts from 1.
+fn drop_bold_ids_that_repeat(document: &mut Document) {
+    let mut seen = HashSet::new();
+    let mut ids = document.tasks.iter().filter_map(|task| task.own_id);
+    if ids.all(|id| seen.insert(id)) {
+        return;
+    }
+    for task in &mut document.tasks {
+        if let Some(checkbox) = task.checkbox.filter(|it| bold_id(it.text).is_some())
+            && colon_id(checkbox.text).is_none()
+        {
+            task.own_id = None;
+            task.title = checkbox.text;
+        }
+    }
+}
+
+/// Takes priorities from headings such as "High Priority", if they cover all work, and doubts an
+/// open task under "Completed".
+fn read_headings(document: &mut Document) {
+    let mut covers_all = true;
+    for tasks in document.tasks.chunk_by_mut(|a, b| a.heading == b.heading) {
+        let heading = match tasks[0].heading.map(|index| document.lines[index].kind) {
+            Some(Kind::Heading(_, text)) => text.to_lowercase(),
+            _ => String::new(),
+        };
+        let words = heading.split(|it: char| !it.is_alphabetic());
+        let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
+        let priority = match words[..] {
+            [level, "priority", ..] => (0..).zip(PRIORITIES).find(|(_, it)| *it == level),
+            _ => None,
+        };
+        let is_completed = matches!(words[..], ["completed" | "done"] | ["completed", "tasks"]);
+        covers_all &= is_completed || priority.is_some();
+        for task in tasks {
+            task.priority = priority.map(|(rank, _)| f64::from(rank));
+            if is_completed {
+                let problem = "is open, but under a heading for finished work. Tick it, or move it";
+                task.doubt = Some(document.lines[task.line].message(problem));
+            }
+        }
+    }
+    if !covers_all {
+        for task in &mut document.tasks {
+            task.priority = None;
+        }
+    }
+}
+
+type Plugin = Markdown<Checklist>;
+export_tracker!(Plugin);
