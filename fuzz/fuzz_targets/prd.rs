@@ -1,4 +1,4 @@
-//! Reading a backlog in either format, and writing a status back.
+//! Reading a backlog in each format, and writing a status back.
 #![no_main]
 
 // As in `agent_output.rs`, the plugins take this crate for their SDK.
@@ -6,18 +6,35 @@ extern crate ralph_plugin_sdk as sdk;
 extern crate self as ralph_plugin_sdk;
 
 use std::collections::BTreeSet;
+use std::marker::PhantomData;
 
 use ralph_fuzz::{Dice, stretched};
+use ralph_markdown_tasks::testing::{STATUSES, assert_update};
+use ralph_markdown_tasks::{Document, Format, Markdown};
 use sdk::*;
 use serde_json::Value;
 
 #[path = "../../plugins/trackers/checklist/src/lib.rs"]
 mod checklist;
+#[path = "../../plugins/trackers/kiro/src/lib.rs"]
+mod kiro;
+#[path = "../../plugins/trackers/openspec/src/lib.rs"]
+mod openspec;
 #[path = "../../plugins/trackers/prd-json/src/lib.rs"]
 mod prd_json;
+#[path = "../../plugins/trackers/ralphex/src/lib.rs"]
+mod ralphex;
+#[path = "../../plugins/trackers/spec-kit/src/lib.rs"]
+mod spec_kit;
 
 #[macro_export]
 macro_rules! export_tracker {
+    // Each Markdown tracker has this name. It is checked without its bridge to the host.
+    (Plugin) => {
+        pub(crate) fn check(content: &str) {
+            $crate::check_markdown(std::marker::PhantomData::<Plugin>, content);
+        }
+    };
     ($tracker:ty) => {
         pub(crate) const CHECK: fn(&str, &str, fn(&str, &str)) = $crate::check::<$tracker>;
     };
@@ -38,9 +55,27 @@ const STATUS_KEYS: [&str; 9] = [
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let stretched = stretched(input);
     let content = String::from_utf8_lossy(stretched.as_deref().unwrap_or(input));
-    checklist::CHECK("prd.md", &content, compare_checklists);
+    checklist::check(&content);
+    kiro::check(&content);
+    openspec::check(&content);
+    ralphex::check(&content);
+    spec_kit::check(&content);
     prd_json::CHECK("prd.json", &content, compare_json);
 });
+
+fn check_markdown<F: Format>(_: PhantomData<Markdown<F>>, content: &str) {
+    Document::recognises::<F>("tasks.md", content);
+    let Ok(document) = Document::parse::<F>(content) else {
+        return;
+    };
+    let stories = document.placements(false);
+    let ids: BTreeSet<_> = stories.iter().map(|it| &it.id).collect();
+    assert_eq!(ids.len(), stories.len(), "an id is repeated");
+    if !stories.is_empty() {
+        let mut dice = Dice::new(content.as_bytes());
+        assert_update::<F>(content, dice.below(stories.len()), dice.pick(&STATUSES));
+    }
+}
 
 /// `compare` gets the file as it was before an update, and after.
 fn check<T: Tracker>(name: &str, content: &str, compare: fn(&str, &str)) {
@@ -122,18 +157,6 @@ fn check<T: Tracker>(name: &str, content: &str, compare: fn(&str, &str)) {
 /// The SDK's types have no `==`.
 fn text(value: &impl std::fmt::Debug) -> String {
     format!("{value:?}")
-}
-
-fn compare_checklists(before: &str, after: &str) {
-    assert_eq!(before.len(), after.len());
-    assert!(
-        before
-            .bytes()
-            .zip(after.bytes())
-            .filter(|(a, b)| a != b)
-            .count()
-            <= 1
-    );
 }
 
 /// By a reader other than the plugin's, as other tools have.

@@ -40,13 +40,6 @@ impl<'a> Document<'a> {
             );
             extra.push(part.trim_end().to_owned());
         }
-        if body
-            .criteria
-            .iter()
-            .any(|it| it.contains("plans/completed"))
-        {
-            extra.push("Leave the plan's file where it is, whatever a step says.".to_owned());
-        }
         let (section, file) = self.surroundings(task);
         extra.extend((!section.is_empty()).then(|| format!("It stands under:\n\n{section}")));
         Ok(json!({

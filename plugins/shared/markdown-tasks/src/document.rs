@@ -281,7 +281,7 @@ impl<'a> Document<'a> {
             let problem = if own.is_ticked() && !(is_rest_done && self.is_done(task)) {
                 "is ticked, but a box under it is open, so work is left. If none is, tick that too"
             } else if !own.is_ticked() && !task.is_story() && is_rest_done {
-                "is open, but its sub-tasks are done, so it is not built. Tick it, or add a sub-task"
+                "is open, but its sub-tasks are done, so it is not built. Tick it, or add one"
             } else {
                 continue;
             };

@@ -104,8 +104,8 @@ fn after_label<'a>(text: &'a str, rules: &Rules) -> Option<&'a str> {
     is_label.then(|| rest.trim_start_matches(['*', '_']).trim())
 }
 
-/// Joins to a sentence the lines onto which it is wrapped, and moves `end` past them. A bare command
-/// ends with its line.
+/// Joins to a sentence the lines onto which it is wrapped, and moves `end` past them. A bare
+/// command ends with its line.
 fn join_wrapped(start: &str, lines: &[Line], end: &mut usize) -> String {
     let is_sentence = start.starts_with(char::is_uppercase) || start.contains(". ");
     let mut text = start.to_owned();

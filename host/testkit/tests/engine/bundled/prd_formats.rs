@@ -143,5 +143,6 @@ fn a_markdown_checklist_is_a_backlog_too() {
     let run = Project::build_from("TODO.md", &checklist).run_to(Success);
     assert!(run.receipt().verified);
     assert_eq!(run.stories(), "T1T2");
-    assert_eq!(run.file("TODO.md"), checklist.replace("[ ] T", "[x] T"));
+    let ticked = checklist.replace("[ ] T", "[x] T");
+    assert_eq!(run.file("TODO.md"), ticked.replace("[ ] a d", "[x] a d"));
 }
