@@ -47,7 +47,7 @@ impl<'a> Checkbox<'a> {
         let is_usual = ["", "x", "X", "-", "~"].contains(&core);
         let is_box = if starts_word(rest) {
             is_usual && !mark.is_empty() && !rest.starts_with(['(', ':'])
-        } else if bare.is_empty() {
+        } else if bare.is_empty() || bare.ends_with("**") {
             is_usual
         } else {
             let is_symbol = core.trim_end_matches('\u{fe0f}').chars().count() <= 1;

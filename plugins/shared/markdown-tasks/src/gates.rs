@@ -34,7 +34,10 @@ pub(crate) fn take(lines: &mut [Line], rules: &Rules) -> Result<Vec<String>, Str
         let mut end = index + 1;
         let is_inside = extent != Extent::Outside;
         let after_label = match line.kind {
-            Kind::Heading(_, text) => after_label(text, rules),
+            // A heading such as `Quality gates: the plan` may well have tasks under it.
+            Kind::Heading(_, text) => {
+                after_label(text, rules).filter(|rest| rest.is_empty() || rest.contains('`'))
+            }
             Kind::Text if !line.is_nested => after_label(line.text, rules),
             _ => None,
         };

@@ -44,7 +44,7 @@ impl Format for Ralphex {
         let is_heading = |line: &Line| matches!(line.kind, Kind::Heading(..));
         for section in document.lines.chunk_by(|_, next| !is_heading(next)) {
             let is_left_out = |line: &&Line| {
-                !is_in_task[line.number - 1] && line.checkbox().is_some_and(|it| !it.is_ticked())
+                !is_in_task[line.number - 1] && line.checkbox().is_some_and(|it| it.is_empty())
             };
             let problem =
                 "is under no `### Task N:`, so its list is not built. Move any work there";

@@ -54,7 +54,7 @@ impl Format for SpecKit {
             if !is_numbered || phase_level.is_some() || has_ids(section) {
                 continue;
             }
-            let is_open = |line: &&Line| line.checkbox().is_some_and(|it| !it.is_ticked());
+            let is_open = |line: &&Line| line.checkbox().is_some_and(|it| it.is_empty());
             let problem =
                 "has no id and is in no phase, so its list is not built. Give ids to tasks";
             let first_open = section.iter().find(is_open);
