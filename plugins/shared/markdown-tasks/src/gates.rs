@@ -8,8 +8,8 @@ use crate::line::{Kind, Line, plain};
 const SHELLS: [&str; 7] = ["", "sh", "bash", "zsh", "shell", "console", "text"];
 /// Commands that change how the later lines of a block run.
 const SET_UP: [&str; 5] = ["cd", "export", "source", ".", "set"];
-/// The most such commands in a block, since each gate repeats them.
-const SET_UP_LIMIT: usize = 20;
+/// The most bytes of such commands in a block, since each gate repeats them.
+const SET_UP_LIMIT: usize = 1024;
 const CONTROL: [&str; 6] = ["if", "for", "while", "until", "case", "function"];
 /// Words that may stand around a list of commands without asking for anything more.
 const FILLERS: &str = "run and then also both all must should pass passes succeed succeeds \
@@ -193,7 +193,7 @@ fn split_commands(text: &str) -> Vec<String> {
 /// Makes a gate of each command in a code block, with the block's earlier `cd` and `export` lines.
 fn commands(block: &[Line]) -> Result<Vec<String>, String> {
     let mut gates = Vec::new();
-    let mut set_up: Vec<String> = Vec::new();
+    let mut set_up = String::new();
     let mut command = String::new();
     // In a transcript, the lines without a prompt are output.
     let has_prompts = block.iter().any(|line| line.text.starts_with("$ "));
@@ -224,13 +224,14 @@ fn commands(block: &[Line]) -> Result<Vec<String>, String> {
                 .iter()
                 .any(|it| command.ends_with(it));
         let is_script = is_open || command.contains("<<") || command.ends_with(['{', '(']);
-        if is_script || (is_set_up && (command.contains(" #") || set_up.len() == SET_UP_LIMIT)) {
+        let can_join = !command.contains(" #") && set_up.len() + command.len() <= SET_UP_LIMIT;
+        if is_script || (is_set_up && !can_join) {
             let problem = "makes the gates a script. Put it in a file, and name that as the gate";
             return Err(line.message(problem));
         } else if is_set_up {
-            set_up.push(command + " && ");
+            set_up.extend([&command, " && "]);
         } else {
-            gates.push(set_up.concat() + &command);
+            gates.push(format!("{set_up}{command}"));
         }
     }
     gates.push(command.trim_end().to_owned());

@@ -9,6 +9,7 @@ mod fan_out;
 mod guards;
 mod harness;
 mod loops;
+mod markdown_tasks;
 mod other_chains;
 mod parallel_stories;
 mod people;

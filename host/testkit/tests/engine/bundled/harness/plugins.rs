@@ -41,10 +41,13 @@ impl Inventory for Installed {
 
 /// Returns the name of the bundled tracker for a backlog file.
 pub(super) fn tracker_for(path: &str) -> &'static str {
-    if path.ends_with(".md") {
-        "checklist"
-    } else {
-        "prd-json"
+    match path.split('/').next() {
+        Some("specs") => "spec-kit",
+        Some(".kiro") => "kiro",
+        Some("openspec") => "openspec",
+        _ if path.starts_with("docs/plans/") => "ralphex",
+        _ if path.ends_with(".md") => "checklist",
+        _ => "prd-json",
     }
 }
 
