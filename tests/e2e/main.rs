@@ -25,6 +25,7 @@ mod guards;
 mod loops;
 mod mcp_server;
 mod mcp_upstreams;
+mod observers;
 mod output;
 mod parallel_stories;
 mod pipeline;

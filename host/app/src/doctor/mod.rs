@@ -63,6 +63,9 @@ pub fn examine(
     }
     found.add("home", writable_home(&app.home));
     found.plugins(app);
+    if let Some(configuration) = &configuration {
+        found.observers(app, configuration);
+    }
     match read_task(&app.project, flags) {
         Ok(task) => {
             let lines = count(task.lines().count(), "line");
@@ -183,6 +186,16 @@ impl Findings {
         for (name, tools) in servers.unwrap_or_default() {
             let message = tools.map(|it| format!("`{name}` has {}", count(it.len(), "tool")));
             self.add("mcp", message);
+        }
+    }
+
+    /// A run starts whatever is wrong with an observer, so that is only a warning.
+    fn observers(&mut self, app: &App, configuration: &Configuration) {
+        for observer in configuration.observers() {
+            match crate::service::examine_observer(app, &observer) {
+                Ok(()) => self.add("observers", Ok(format!("`{}` is on", observer.name))),
+                Err(warning) => self.warn("observers", warning),
+            }
         }
     }
 

@@ -22,6 +22,7 @@ use crate::run::display::{RunDisplay, RunEnd, RunStart};
 use crate::run::spec::RunSpec;
 use crate::run::workers::{WorkArea, Workers};
 use crate::stored_run::{StoredRun, runner_lock};
+use crate::views::ObserverPlugins;
 use crate::{branch, checkout, prune, publish, rules, tools, views};
 
 /// A run that has passed every check that can be made beforehand, and has locked its checkout.
@@ -34,6 +35,8 @@ pub struct PreparedRun<'a> {
     budget_error: Option<Diagnostic>,
     summary_agent: Result<Option<Agent>, Diagnostic>,
     _lock: WorkTreeLock,
+    /// This comes after the lock, which is then released before the wait for the last events.
+    observers: ObserverPlugins,
     /// Whether to stop after one iteration, as a tick of a scheduled loop does.
     pub(crate) is_tick: bool,
     /// Whether what a resumed run has used so far no longer counts against its budget.
@@ -69,6 +72,7 @@ impl<'a> PreparedRun<'a> {
             tools: tools::settings(app, &mut spec.configuration)?,
             _lock: checkout.lock_destination(app, &spec.flags)?,
             summary_agent: spec.summary_agent(app),
+            observers: ObserverPlugins::new(app),
             app,
             spec,
             checkout,
@@ -79,12 +83,15 @@ impl<'a> PreparedRun<'a> {
     }
 
     /// Runs until the run stops. An error means that no agent has run.
-    pub fn run(self, display: &dyn RunDisplay) -> Result<FinishedRun, Diagnostic> {
+    pub fn run(mut self, display: &dyn RunDisplay) -> Result<FinishedRun, Diagnostic> {
         let frontend = Arc::clone(&self.app.frontend);
         self.app.interrupt.listen(move || {
             let text = "Stopping after the current step. Press Ctrl-C again to stop at once.";
             frontend.notify(Notice::Note(text));
         })?;
+        for observer in self.spec.configuration.observers() {
+            self.observers.start(self.app, &observer);
+        }
         match self.open_and_run(display) {
             Err(Halt::Interrupted) => Ok(FinishedRun {
                 result: RunResult::Interrupted,
@@ -251,7 +258,7 @@ impl<'a> PreparedRun<'a> {
             ..
         } = self;
         let lead = checkouts.lead;
-        let mut views = views::open(app, spec, checkout, dir, stored.as_ref())?;
+        let mut views = views::open(app, spec, checkout, dir, stored.as_ref(), &self.observers)?;
         let logins = rules::login_obstacles(app, &spec.workflow, lead.sandbox());
         let warnings = self
             .budget_error

@@ -13,7 +13,8 @@ mod tests;
 
 use std::path::Path;
 
-use ralph_model::{Diagnostic, Grants, Interface, PluginUse, SandboxSettings};
+use ralph_model::text::list;
+use ralph_model::{Diagnostic, Grants, Host, Interface, PluginUse, SandboxSettings};
 use ralph_process::{Interrupt, Tier, secrets};
 use ralph_runtime::{ProgramOutput, ServiceError, ServiceHost, ServiceRequest, ServiceResponse};
 use ralph_util::env::text_variable;
@@ -102,6 +103,35 @@ fn vet<'a>(app: &'a App, plugin: &PluginUse, kind: Interface) -> Result<&'a Gran
     }
     app.library.rules.vet_service(plugin, grants)?;
     Ok(grants)
+}
+
+/// Checks that an observer can be used, and that it has a key if its service needs one.
+pub(crate) fn examine_observer(app: &App, plugin: &PluginUse) -> Result<(), Diagnostic> {
+    let name = &plugin.name;
+    let grants = vet(app, plugin, Interface::Observer)?;
+    let mut variables = Vec::from_iter(grants.key_variables());
+    if let Some(variable) = plugin.key_variable() {
+        variables = vec![variable];
+    } else if let Some(host) = plugin.base_url().and_then(|it| it.parse::<Host>().ok())
+        && !variables.is_empty()
+        && !grants.keys.contains_key(&host.name)
+    {
+        return Err(Diagnostic::new(
+            format!("`{name}` has no key for its `base_url`"),
+            format!("If that needs one, name its variable as `observers.{name}.api_key_env`."),
+        ));
+    }
+    if variables.is_empty() || variables.iter().any(|it| text_variable(it).is_some()) {
+        return Ok(());
+    }
+    let verb = if variables.len() == 1 { "is" } else { "are" };
+    Err(Diagnostic::new(
+        format!(
+            "`{name}` lacks its key: {} {verb} not set",
+            list(&variables)
+        ),
+        "Set the variable wherever `ralph` is started.",
+    ))
 }
 
 impl ServiceHost for Service {

@@ -44,7 +44,6 @@ impl Frontend for Warnings {
 /// An application whose project is an empty directory.
 pub(crate) struct Fixture {
     pub app: App,
-    #[expect(dead_code, reason = "no test reads them yet")]
     pub warnings: Arc<Warnings>,
     _root: TempDir,
 }

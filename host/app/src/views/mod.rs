@@ -1,13 +1,19 @@
-//! Everything that follows a run as it happens: the display, notifications, traces, and *views*,
-//! the files that are written from its records. No run reads those back, so an error stops nothing.
+//! Everything that follows a run as it happens: the display, notifications, observer plugins,
+//! traces, and *views*, the files that are written from its records. No run reads those back, so an
+//! error stops nothing.
 
+mod news;
 mod notify;
+mod observers;
+mod reporter;
 mod traces;
 mod transcripts;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use news::NewsReader;
 use notify::Notifier;
+pub(crate) use observers::ObserverPlugins;
 use ralph_compat::heartbeat::Heartbeat;
 use ralph_compat::loop_view::LoopView;
 use ralph_compat::story_settings::StoryPaths;
@@ -16,6 +22,7 @@ use ralph_config::Mode;
 use ralph_journal::RunDir;
 use ralph_model::ports::Observer;
 use ralph_model::{Diagnostic, Event, Record};
+use reporter::Reporter;
 use traces::Traces;
 use transcripts::Transcripts;
 
@@ -40,6 +47,7 @@ pub(crate) fn open(
     user: &UserCheckout,
     dir: &RunDir,
     stored: Option<&StoredRun>,
+    plugins: &ObserverPlugins,
 ) -> Result<Observers, Diagnostic> {
     let mut all: Vec<Arc<dyn Observer>> = vec![Arc::new(Transcripts::new(dir, app.warner()))];
     if let Mode::Loop(flags) = &spec.flags.mode {
@@ -56,8 +64,20 @@ pub(crate) fn open(
     if let Some(traces) = Traces::open(&dir.id, app.warner()) {
         all.push(Arc::new(traces));
     }
-    if !spec.workflow.notify.is_empty() {
-        all.push(Arc::new(Notifier::new(spec, user, &dir.id, app.warner())));
+    let notifier = Notifier::new(&spec.workflow.notify, user, &dir.id, app.warner());
+    let project = user.project.file_name().unwrap_or_default();
+    let feed = plugins.feed(&dir.id, &project.to_string_lossy());
+    if notifier.is_some() || feed.is_some() {
+        let mut reader = NewsReader::new(&spec.flags.mode, &spec.workflow.task);
+        if stored.is_some() {
+            dir.read(|record| drop(reader.read(&record)))?;
+        }
+        let reader = Mutex::new(reader);
+        all.push(Arc::new(Reporter {
+            reader,
+            notifier,
+            feed,
+        }));
     }
     Ok(Observers {
         all,

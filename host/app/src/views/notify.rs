@@ -1,22 +1,16 @@
 //! Notifies a command or a webhook of the user's when a run ends, waits or needs a person.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use ralph_compat::Warn;
-use ralph_config::Mode;
-use ralph_model::ports::Observer;
+use ralph_model::RunResult;
 use ralph_model::text::headline;
-use ralph_model::{Event, IterationResult, Record, Recovery, RunResult, Step, Verdict, agent_id};
 use ralph_process::{Command, Sandbox, sanitize, secrets};
-use ralph_util::lock;
 use serde_json::{Value, json};
 
+use super::news::News;
 use crate::checkout::UserCheckout;
-use crate::receipt::waiting;
-use crate::run::RunSpec;
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 
@@ -28,30 +22,37 @@ pub(super) struct Notifier {
     run: String,
     /// Shell lines and URLs.
     targets: Vec<String>,
-    is_loop: bool,
-    outage: Mutex<Outage>,
     warn: Warn,
 }
 
-/// What the user has been told of providers' trouble, so that they are told only once.
-#[derive(Default)]
-struct Outage {
-    /// Whether they know that the run is waiting. An agent's answer ends that.
-    is_wait_reported: bool,
-    /// The agents that have had a cooldown, each with whether they know that another took over.
-    cooling_down: BTreeMap<String, bool>,
-}
-
 impl Notifier {
-    pub(super) fn new(spec: &RunSpec, user: &UserCheckout, run: &str, warn: Warn) -> Self {
-        Self {
+    /// Makes a run's notifier, unless it has no target.
+    pub(super) fn new(
+        targets: &[String],
+        user: &UserCheckout,
+        run: &str,
+        warn: Warn,
+    ) -> Option<Self> {
+        (!targets.is_empty()).then(|| Self {
             sandbox: user.sandbox.unconfined(),
             project: user.project.clone(),
             run: run.to_owned(),
-            targets: spec.workflow.notify.clone(),
-            is_loop: matches!(spec.flags.mode, Mode::Loop(_)),
-            outage: Mutex::default(),
+            targets: targets.to_vec(),
             warn,
+        })
+    }
+
+    /// Sends the news to each target, if it is of a kind that they get.
+    pub(super) fn tell(&self, news: &News) {
+        match news {
+            News::Started(_) | News::StoryDone { .. } => {}
+            News::Waiting(message) => self.send("waiting", message, None),
+            News::Provider(message) => self.send("provider", message, None),
+            News::Attention { reason, .. } => self.send("attention", reason, None),
+            News::Ended { ending, .. } => {
+                let message = format!("{}: {}", ending.result, ending.reason);
+                self.send("ended", &message, Some(ending.result));
+            }
         }
     }
 
@@ -112,61 +113,4 @@ fn post(url: &str, body: &Value) -> Option<String> {
         "the webhook gave {}",
         error.replace(url, "its URL")
     ))
-}
-
-impl Observer for Notifier {
-    fn record(&self, record: &Record) {
-        let mut outage = lock(&self.outage);
-        match &record.step {
-            Step::AttemptEnded {
-                verdict: Verdict::Answered(_),
-                ..
-            } => outage.is_wait_reported = false,
-            Step::Waiting {
-                agent,
-                until,
-                cause,
-            } if !outage.is_wait_reported => {
-                outage.is_wait_reported = true;
-                self.send("waiting", &waiting(agent, *until, cause), None);
-            }
-            Step::RecoveryChosen {
-                agent,
-                recovery: Recovery::Cooldown { .. },
-                ..
-            } => {
-                outage.cooling_down.entry(agent.clone()).or_default();
-            }
-            Step::AttemptStarted { agent, model, .. } => {
-                let agent = agent_id(agent, model.as_deref());
-                for (other, is_reported) in &mut outage.cooling_down {
-                    if *other != agent && !*is_reported {
-                        *is_reported = true;
-                        let message = format!(
-                            "`{other}` has trouble with its provider, so `{agent}` takes over"
-                        );
-                        self.send("provider", &message, None);
-                    }
-                }
-            }
-            Step::OverageBegan { agent } => {
-                self.send("provider", &ralph_journal::overage_remark(agent), None)
-            }
-            Step::IterationEnded {
-                result: IterationResult::Parked | IterationResult::Blocked,
-                reason,
-                ..
-            } => self.send("attention", reason, None),
-            // Every healthy tick of a scheduled loop ends so.
-            Step::RunStopped { ending, .. }
-                if ending.result == RunResult::Paused && self.is_loop => {}
-            Step::RunStopped { ending, .. } => {
-                let message = format!("{}: {}", ending.result, ending.reason);
-                self.send("ended", &message, Some(ending.result));
-            }
-            _ => {}
-        }
-    }
-
-    fn event(&self, _: &Event) {}
 }
