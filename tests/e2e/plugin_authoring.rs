@@ -132,3 +132,84 @@ fn a_project_that_cannot_be_made_or_built_is_told_what_it_lacks() {
         .exits(2)
         .complains("has no key `grant`");
 }
+
+#[test]
+fn a_case_gives_a_story_files_and_other_chains_and_none_is_missed_in_silence() {
+    let env = Env::empty();
+    let test = |cases: &str| {
+        env.write("cases.toml", cases);
+        let plugin = tests_dir().join("plugins/unruly.wasm");
+        env.run(&format!(
+            "plugin test {} --cases cases.toml",
+            plugin.display()
+        ))
+    };
+    let case = |name: &str, behaviour: &str, rest: &str| {
+        format!(
+            "[[case]]\nname = '{name}'\nkind = 'policy'\nsettings.behaviour = '{behaviour}'\n{rest}\n"
+        )
+    };
+    let with_story = "story = { id = 'A', title = 'Greet', criteria = ['polite'] }\n\
+                      expect.outcome.summary.contains = 'polite'";
+    let with_chain = "settings.chain = 'b'\nfiles.'hello.txt' = 'hi'\n\
+        chains.b = [{ fails = 'agent' }, { text = 'More.' }]\n\
+        expect.chain_prompts = [{ chain = 'b', prompt = 'Judge: hi' }, { read_only = true }]\n\
+        expect.prompts = ['Change something.', { contains = 'More.' }]";
+    let cases = [
+        case("story", "name-item", with_story),
+        case(
+            "none",
+            "name-item",
+            "story = false\nexpect.outcome.summary = 'None'",
+        ),
+        case("unsaid", "name-item", "expect.outcome.succeeded = true"),
+        case("chain", "second-opinion", with_chain),
+    ];
+    test(&cases.concat())
+        .says("ok       story")
+        .says("ok       none")
+        .says("FAILED   unsaid")
+        .says("asks for the story, and the case gives none")
+        .says("ok       chain")
+        .says(" 1 failed");
+    for (keys, complaint) in [
+        (
+            "story = { id = 'A', titel = 'x' }\nexpect.commits = []",
+            "unknown field `titel`",
+        ),
+        ("expect.findings = []", "`expect.findings` has no effect"),
+    ] {
+        test(&case("odd", "", keys)).exits(2).complains(complaint);
+    }
+}
+
+#[test]
+fn a_folder_that_was_added_is_installed_by_each_build_but_gets_no_new_grant() {
+    let env = Env::new();
+    let build = |version: &str, more: &str| {
+        let manifest =
+            format!("name = 'mine'\nversion = '{version}'\ndescription = 'Mine'\n{more}");
+        env.write("dev/plugin.toml", manifest);
+        let component = fixture("guard");
+        let flags = "--manifest dev/plugin.toml -o dev/mine.wasm";
+        env.run(&format!("plugin pack {} {flags}", component.display()))
+    };
+    let loaded = || env.run("plugin info mine --json").json()["version"].clone();
+    build("1.0.0", "").exits(0);
+    env.run("plugin add ./dev --yes")
+        .exits(0)
+        .says("[guards]\n  mine = true");
+    build("1.1.0", "").exits(0).says("Installed it in");
+    assert_eq!(loaded(), "1.1.0");
+
+    build("2.0.0", "grants.actions = ['read-ignored']")
+        .exits(2)
+        .says("such as `.env`")
+        .complains("the build is not installed")
+        .complains("ralph plugin add");
+    assert_eq!(loaded(), "1.1.0");
+
+    env.run("plugin remove mine").exits(0);
+    build("1.2.0", "").exits(0);
+    assert!(!env.sh("cat .agent/plugins.lock").contains("mine"));
+}

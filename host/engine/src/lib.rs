@@ -30,5 +30,5 @@ mod worker;
 pub use backlog::{locate_error, unfinished_reason, unreadable_backlog};
 pub use bounds::CallBounds;
 pub use run::{Ports, Run, Start};
-pub use simulation::{Observed, PluginTest, Script, Simulation, UntrackedTree};
+pub use simulation::{Observed, Played, PluginTest, Script, Simulation, UntrackedTree};
 pub use state::{History, Question, State};

@@ -7,7 +7,7 @@ use ralph_model::checkout::{Destination, WorkerEnv, WorkerFactory};
 use ralph_model::ports::{Clock, Inbox, Journal, Observer, Plugins, ProjectFiles, Turns};
 use ralph_model::text::headline;
 use ralph_model::{
-    Ending, Halt, RUN_FORMAT, RunId, RunResult, Setup, Step, Stored, WorkerId, Workflow,
+    Ending, Halt, RUN_FORMAT, RunId, RunResult, Setup, Step, Stored, Story, WorkerId, Workflow,
 };
 use serde_json::Value;
 use tracing::{Span, debug, info_span, warn};
@@ -134,6 +134,12 @@ impl Run {
                 Ok(Self { lead, span })
             }
         }
+    }
+
+    /// Puts a story in the lead's hands, in a scripted run that has no backlog.
+    pub(crate) fn give_story(&mut self, story: Story, details: &Value) -> Result<(), Halt> {
+        let details = self.lead.store(details)?;
+        crate::integrate::item::begin(&mut self.lead, 1, Some((story, details)))
     }
 
     /// Runs until there is an end, or for so many iterations. An error means that even the end

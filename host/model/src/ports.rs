@@ -324,6 +324,8 @@ pub trait Observer: Send + Sync {
     fn event(&self, event: &Event);
     /// Receives an event of a numbered worker's agent.
     fn worker_event(&self, _worker: u32, _event: &Event) {}
+    /// Learns that a plugin has asked for the story or work unit, and that there is none.
+    fn no_item(&self) {}
     /// Writes out whatever has been held back, since no more events are waiting.
     fn flush(&self) {}
     /// Returns the AI summaries that the observer has paid for since the last call. With `is_last`,

@@ -9,6 +9,7 @@
 #![warn(missing_docs)]
 
 mod choose;
+mod development;
 mod digest;
 mod error;
 mod fetch;
@@ -26,6 +27,7 @@ mod source;
 mod store;
 mod vetted;
 
+pub use development::Follower;
 pub use digest::{Digest, DigestMismatch, InvalidDigest};
 pub use error::{
     Defect, Error, FetchError, FileError, Objection, OciError, PluginError, PublishError,

@@ -44,7 +44,7 @@ pub(crate) enum PluginCommand {
     Sync(SyncArgs),
     /// Start a plugin of your own, in a new folder
     New(NewPluginArgs),
-    /// Build a plugin's project into NAME.wasm
+    /// Build a plugin's project into NAME.wasm, and install that wherever the project was added
     Build {
         /// The plugin's project
         #[arg(default_value = ".")]
@@ -76,7 +76,8 @@ pub(crate) struct Agreement {
 
 #[derive(Debug, Args)]
 pub(crate) struct AddArgs {
-    /// A `.wasm` file, an https:// or oci:// address, or NAME[@RANGE] in a registry
+    /// A `.wasm` file, a plugin's project such as ./acme, an https:// or oci:// address, or
+    /// NAME[@RANGE] in a registry
     pub source: String,
     /// Install it for all your projects
     #[arg(short, long)]
@@ -128,7 +129,7 @@ pub(crate) struct NewPluginArgs {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Kind {
     /// An adapter with its parser
     #[value(alias = "adapter", alias = "parser")]
@@ -141,6 +142,10 @@ pub(crate) enum Kind {
     Guard,
     /// Reads and edits a backlog
     Tracker,
+    /// Lists, claims and updates the work in a folder, a program or a service
+    WorkSource,
+    /// Is told what happens in a run
+    Observer,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]

@@ -63,6 +63,12 @@ enum CaseError {
     NoExpectation,
     #[error("the plugin is no {0}")]
     WrongKind(toml::Value),
+    #[error("`{0}` has no effect on a plugin of the kind {1}")]
+    Irrelevant(&'static str, Interface),
+    #[error("there is both `{0}` and `{0}_file`")]
+    GivenTwice(&'static str),
+    #[error("`settings.{0}` is not among the manifest's `options`")]
+    UnknownSetting(String),
     #[error(transparent)]
     Unreadable(#[from] std::io::Error),
     #[error(transparent)]
@@ -92,7 +98,10 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
         if let Some(name) = table.remove(&format!("{key}_file")) {
             let directory = file.with_file_name("");
             let bytes = fs_err::read(directory.join(name.as_str().unwrap_or_default()))?;
-            table.insert(key.to_owned(), ralph_model::text::decode(&bytes).into());
+            let text = ralph_model::text::decode(&bytes);
+            if table.insert(key.to_owned(), text.into()).is_some() {
+                return Err(CaseError::GivenTwice(key));
+            }
         }
     }
     let Some(toml::Value::String(name)) = table.remove("name") else {
@@ -110,6 +119,7 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
         }
         None => plugin.interfaces[0],
     };
+    check_keys(&table, &expected, plugin, interface)?;
     let given = match interface {
         Interface::Adapter | Interface::Parser => Given::Attempt(table.try_into()?),
         Interface::Tracker => Given::Backlog(table.try_into()?),
@@ -123,6 +133,51 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
         given,
         expected,
     })
+}
+
+/// Refuses keys that a case of some kind may have, but that would test nothing in this one.
+fn check_keys(
+    given: &toml::Table,
+    expected: &Value,
+    plugin: &Plugin,
+    interface: Interface,
+) -> Result<(), CaseError> {
+    use Interface::{Guard, Policy, Router};
+    let only_for = [
+        ("chains", given.contains_key("chains"), Policy),
+        ("outcome", given.contains_key("outcome"), Router),
+        (
+            "expect.chain_prompts",
+            expected.get("chain_prompts").is_some(),
+            Policy,
+        ),
+        ("expect.route", expected.get("route").is_some(), Router),
+        (
+            "expect.recovery",
+            expected.get("recovery").is_some(),
+            Router,
+        ),
+        ("expect.findings", expected.get("findings").is_some(), Guard),
+    ];
+    for (key, is_there, kind) in only_for {
+        if is_there && interface != kind {
+            return Err(CaseError::Irrelevant(key, interface));
+        }
+    }
+    // The host reads these two itself.
+    let is_known = |key: &String| {
+        let options = plugin.manifest.options.as_ref();
+        options.is_none_or(|it| it.contains(key)) || key == "base_url" || key == "api_key_env"
+    };
+    let settings = given.get("settings").and_then(toml::Value::as_table);
+    match settings
+        .into_iter()
+        .flat_map(toml::Table::keys)
+        .find(|key| !is_known(key))
+    {
+        Some(key) => Err(CaseError::UnknownSetting(key.clone())),
+        None => Ok(()),
+    }
 }
 
 /// Describes each way in which `found` is not as `expected`. `place` is the path to both.

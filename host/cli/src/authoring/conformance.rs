@@ -1,5 +1,6 @@
 //! The conformance checks: what every plugin with an interface must do, whatever it is for.
 
+use ralph_engine::Played;
 use ralph_model::ports::{BacklogReading, Plugins};
 use ralph_model::{BacklogFileSpec, Diagnostic, Halt, Interface, Status, StoryUpdate};
 use serde_json::{Value, json};
@@ -108,8 +109,8 @@ fn silent_attempt(cases: &[Case], prompt: String, exit: i32) -> Attempt {
     }
 }
 
-/// Plays a scene. What it lacks of settings, task and replies comes from the interface's first
-/// case.
+/// Plays a scene. What it lacks of the plugin's surroundings comes from the interface's first
+/// case, and a plugin that asks for a story gets one in any event.
 fn play(
     harness: &Harness,
     interface: Interface,
@@ -120,14 +121,33 @@ fn play(
         Given::PluginTest(kind, sample) if *kind == interface => Some(sample),
         _ => None,
     });
-    for key in ["settings", "task", "replies"] {
+    let own_replies = test.get("replies").cloned();
+    for key in [
+        "settings",
+        "task",
+        "replies",
+        "story",
+        "files",
+        "ignored_files",
+        "chains",
+    ] {
         if test.get(key).is_none()
             && let Some(value) = first.and_then(|it| it.get(key))
         {
             test[key] = value.clone();
         }
     }
-    harness.play(interface, test).map(drop)
+    // A scene's own replies hold for every chain.
+    if let Some(replies) = own_replies
+        && let Some(Value::Object(chains)) = test.get_mut("chains")
+    {
+        chains.values_mut().for_each(|it| it.clone_from(&replies));
+    }
+    if let Played::LackedStory = harness.play(interface, test.clone())? {
+        test["story"] = json!({"id": "A", "title": "Write hello.txt"});
+        harness.play(interface, test)?;
+    }
+    Ok(())
 }
 
 fn reports_failure(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {

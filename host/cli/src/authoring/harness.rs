@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use ralph_agents::{PluginAgents, Recording};
-use ralph_engine::PluginTest;
+use ralph_engine::{Played, PluginTest};
 use ralph_model::ports::{AttemptObserver, AttemptRequest, BacklogReading, Plugins};
 use ralph_model::{
     Agent, BacklogFileSpec, Channel, Diagnostic, Event, Halt, Interface, SandboxSettings,
@@ -19,6 +19,9 @@ use super::report::{ReportBuilder, exit_of};
 use crate::display;
 use ralph_app::App;
 use ralph_util::lock;
+
+const NO_STORY: &str = "the plugin asks for the story, and the case gives none\n\
+    Add `story = { id = \"A\", title = \"…\" }`, or `story = false` to test it without one.";
 
 /// One plugin under test. Each way of calling it returns JSON, for a case's `expect` to match.
 pub(crate) struct Harness {
@@ -38,6 +41,16 @@ pub(crate) struct TestResult {
     /// What went wrong, or `None` if the test passed.
     #[serde(rename = "fault")]
     pub error: Option<String>,
+}
+
+impl Case {
+    /// Fails the case for a fault of its own, which no `expect.error` excuses.
+    fn failed(&self, fault: &str) -> TestResult {
+        TestResult {
+            name: self.name.clone(),
+            error: Some(fault.to_owned()),
+        }
+    }
 }
 
 impl Harness {
@@ -75,7 +88,11 @@ impl Harness {
                 exit,
                 ..
             }) => self.parse(stdout.as_bytes(), stderr.as_bytes(), *exit, usize::MAX),
-            Given::PluginTest(interface, test) => self.play(*interface, test.clone()),
+            Given::PluginTest(interface, test) => match self.play(*interface, test.clone()) {
+                Ok(Played::Observed(observed)) => Ok(json!(observed)),
+                Ok(Played::LackedStory) => return case.failed(NO_STORY),
+                Err(halt) => Err(halt),
+            },
             Given::Backlog(file) => self.read_backlog(file),
         };
         let errors = match found.map_err(|error| error.to_string()) {
@@ -155,12 +172,11 @@ impl Harness {
         Ok(json!(builder.finish(Some(status))))
     }
 
-    /// Calls a policy, a router or a guard in a simulated run, which `scene` describes.
-    pub(super) fn play(&self, interface: Interface, test: Value) -> Result<Value, Halt> {
+    /// Calls a policy, a router or a guard in a simulated run, which `test` describes.
+    pub(super) fn play(&self, interface: Interface, test: Value) -> Result<Played, Halt> {
         let test: PluginTest = serde_json::from_value(test)?;
         let templates = ralph_config::shared_templates();
-        let played = test.play(self.runtime.clone(), templates, &self.name, interface)?;
-        Ok(json!(played))
+        test.play(self.runtime.clone(), templates, &self.name, interface)
     }
 
     /// Has a tracker read a file.

@@ -119,7 +119,10 @@ impl PluginProject {
         let Some(kind) = self.kind else {
             return Err(Diagnostic::new(
                 format!("`{MANIFEST}` has no `kind`"),
-                "Add `agent`, `policy`, `router`, `guard` or `tracker` as that.",
+                format!(
+                    "Add one of {} as that.",
+                    list(Kind::value_variants().iter().map(flag_value))
+                ),
             ));
         };
         let name = &toolchain.program;

@@ -5,9 +5,10 @@
 
 mod graph_simulation;
 mod plugin_test;
+mod scripted_story;
 mod tree;
 mod world;
 
 pub use self::graph_simulation::{Script, Simulation};
-pub use self::plugin_test::{Observed, PluginTest};
+pub use self::plugin_test::{Observed, Played, PluginTest};
 pub use self::tree::UntrackedTree;

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use ralph_model::ports::{PhaseHost, Plugins};
+use ralph_model::checkout::{FileReading, ReadRequest};
+use ralph_model::ports::{AttemptRequest, PhaseHost, Plugins};
 use ralph_model::{
-    Agent, Chain, Check, Choice, Contract, Diagnostic, Edge, Event, Exit, Failure, FailureKind,
-    Finding, Halt, Interface, Outcome, Phase, PluginUse, Recovery, Since, Step, WorkPhase,
-    Workflow,
+    Agent, Chain, ChangeKind, Check, Choice, Contract, Diagnostic, Edge, Event, Exit, Failure,
+    FailureKind, Finding, Halt, Interface, Outcome, Phase, PluginUse, Recovery, Since, Step, Story,
+    WorkPhase, Workflow,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::scripted_story::StoryChoice;
 use super::tree::{Change, TreeScript};
 use super::world::{self, Scenario, lock};
 
@@ -28,6 +30,13 @@ pub struct PluginTest {
     /// The settings of the plugin under test.
     settings: Map<String, Value>,
     task: String,
+    story: StoryChoice,
+    /// The project's files that git sees, by path.
+    files: BTreeMap<String, String>,
+    /// The project's files that git ignores, by path.
+    ignored_files: BTreeMap<String, String>,
+    /// The replies of each other chain, by its name.
+    chains: BTreeMap<String, Vec<Reply>>,
     /// The agent's reply in each attempt. The last one holds for all that follow.
     replies: Vec<Reply>,
     /// Whether the check passes after each attempt. The last one holds for all that follow.
@@ -49,6 +58,25 @@ struct Reply {
     artifact: Option<Value>,
 }
 
+impl Reply {
+    /// Returns the reply for the attempt with this number. The last holds for all later attempts.
+    fn of(replies: &[Self], number: usize) -> Self {
+        let reply = replies.get(number - 1).or(replies.last());
+        reply.cloned().unwrap_or_default()
+    }
+
+    fn into_events(self) -> Vec<Event> {
+        match self.fails {
+            Some(kind) => vec![Event::Failure(Failure::new(kind, self.text))],
+            None => vec![
+                Event::Text(self.text),
+                Event::MessageEnd,
+                Event::Exited(Exit::Code(0)),
+            ],
+        }
+    }
+}
+
 /// How the scripted policy ends its phase.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -62,6 +90,7 @@ struct ScriptedOutcome {
 #[derive(Default, Serialize)]
 pub struct Observed {
     prompts: Vec<String>,
+    chain_prompts: Vec<ChainPrompt>,
     commits: Vec<String>,
     reports: Vec<String>,
     question: Option<String>,
@@ -70,6 +99,22 @@ pub struct Observed {
     /// The first recovery that it chose.
     recovery: Option<Recovery>,
     findings: Vec<Finding>,
+}
+
+/// One attempt of a chain other than the phase's own.
+#[derive(Serialize)]
+struct ChainPrompt {
+    chain: String,
+    prompt: String,
+    read_only: bool,
+}
+
+/// How a test has ended, unless the plugin was at fault.
+pub enum Played {
+    /// The plugin has done this.
+    Observed(Box<Observed>),
+    /// The plugin asked for the story, and the test does not say whether there is one.
+    LackedStory,
 }
 
 impl PluginTest {
@@ -81,7 +126,7 @@ impl PluginTest {
         templates: BTreeMap<String, String>,
         plugin: &str,
         interface: Interface,
-    ) -> Result<Observed, Halt> {
+    ) -> Result<Played, Halt> {
         let mut workflow = self.workflow(plugin, interface);
         workflow.templates = templates;
         let running = Arc::new(RunningTest {
@@ -92,10 +137,13 @@ impl PluginTest {
         });
         let ending = world::run(workflow, plugins, running.clone())?;
         let state = std::mem::take(&mut *lock(&running.state));
+        if state.has_missed_item && matches!(running.test.story, StoryChoice::Unsaid) {
+            return Ok(Played::LackedStory);
+        }
         if !state.is_over {
             return Err(Diagnostic::without_hint(ending.reason).into());
         }
-        Ok(state.observed)
+        Ok(Played::Observed(Box::new(state.observed)))
     }
 
     /// Makes a workflow of one phase, with bundled plugins in the roles that `plugin` lacks.
@@ -121,6 +169,15 @@ impl PluginTest {
             name: name.to_owned(),
             ..Agent::default()
         };
+        let chain = |prefix: &str| Chain {
+            agents: ["first", "second"]
+                .map(|it| agent(&format!("{prefix}{it}")))
+                .into(),
+            max_retries: 1,
+            max_refusals: 2,
+            ..Chain::default()
+        };
+        let other_chain = |name: &String| (name.clone(), chain(&format!("{name}-")));
         let has_artifact = self.replies.iter().any(|reply| reply.artifact.is_some());
         let artifact = has_artifact.then(|| Contract {
             kind: "result".to_owned(),
@@ -134,12 +191,8 @@ impl PluginTest {
         let work = WorkPhase {
             policy: subject_as(Interface::Policy).unwrap_or(bundled("execution")),
             routers,
-            chain: Chain {
-                agents: vec![agent("first"), agent("second")],
-                max_retries: 1,
-                max_refusals: 2,
-                ..Chain::default()
-            },
+            chain: chain(""),
+            other_chains: self.chains.keys().map(other_chain).collect(),
             edges: labels.into_iter().map(edge).collect(),
             may_edit: true,
             artifact,
@@ -170,6 +223,13 @@ impl PluginTest {
     }
 }
 
+impl Observed {
+    fn editing_attempts(&self) -> usize {
+        let of_others = self.chain_prompts.iter().filter(|it| !it.read_only);
+        self.prompts.len() + of_others.count()
+    }
+}
+
 /// The scenario of a [`PluginTest`]. It ends the run once the phase's way out has been chosen.
 struct RunningTest {
     test: PluginTest,
@@ -185,6 +245,8 @@ struct RunningTest {
 struct TestState {
     observed: Observed,
     is_over: bool,
+    /// Whether the plugin has asked for a story, and got none.
+    has_missed_item: bool,
     /// The content of the artifact's file.
     artifact: Option<Vec<u8>>,
     /// The number of attempts at the last commit.
@@ -192,8 +254,9 @@ struct TestState {
 }
 
 impl RunningTest {
+    /// Returns the number of attempts so far that could edit.
     fn attempts(&self) -> usize {
-        lock(&self.state).observed.prompts.len()
+        lock(&self.state).observed.editing_attempts()
     }
 
     /// Returns the item for the latest attempt. The last item holds for all later attempts.
@@ -266,22 +329,56 @@ impl Scenario for RunningTest {
         lock(&self.state).observed.findings = findings.to_vec();
     }
 
-    fn answer(&self, prompt: String) -> Result<Vec<Event>, Halt> {
-        lock(&self.state).observed.prompts.push(prompt);
-        if self.attempts() > MOST_ATTEMPTS {
+    fn see_no_item(&self) {
+        lock(&self.state).has_missed_item = true;
+    }
+
+    fn story(&self) -> Option<(Story, Value)> {
+        self.test.story.in_hand()
+    }
+
+    fn answer(&self, request: AttemptRequest) -> Result<Vec<Event>, Halt> {
+        let state = &mut *lock(&self.state);
+        let Observed {
+            prompts,
+            chain_prompts,
+            ..
+        } = &mut state.observed;
+        if prompts.len() + chain_prompts.len() >= MOST_ATTEMPTS {
             let message = format!("the phase has not ended after {MOST_ATTEMPTS} attempts");
             return Err(Diagnostic::without_hint(message).into());
         }
-        let reply = self.for_attempt(&self.test.replies).unwrap_or_default();
-        lock(&self.state).artifact = reply.artifact.map(|it| it.to_string().into_bytes());
-        Ok(match reply.fails {
-            Some(kind) => vec![Event::Failure(Failure::new(kind, reply.text))],
-            None => vec![
-                Event::Text(reply.text),
-                Event::MessageEnd,
-                Event::Exited(Exit::Code(0)),
-            ],
-        })
+        let Some((_, chain)) = request.env.iter().find(|(name, _)| name == "RALPH_CHAIN") else {
+            prompts.push(request.prompt);
+            let mut reply = Reply::of(&self.test.replies, prompts.len());
+            state.artifact = reply.artifact.take().map(|it| it.to_string().into_bytes());
+            return Ok(reply.into_events());
+        };
+        chain_prompts.push(ChainPrompt {
+            chain: chain.clone(),
+            prompt: request.prompt,
+            read_only: !request.may_edit,
+        });
+        let number = chain_prompts.iter().filter(|it| it.chain == *chain).count();
+        Ok(Reply::of(&self.test.chains[chain], number).into_events())
+    }
+
+    fn read_for_plugin(&self, request: ReadRequest<'_>) -> FileReading {
+        let is_wanted = |path: &str| Path::new(".").join(path) == Path::new(".").join(request.path);
+        let find = |files: &BTreeMap<String, String>| {
+            let (_, text) = files.iter().find(|(path, _)| is_wanted(path))?;
+            Some(text.replace("\r\n", "\n"))
+        };
+        let ignored = find(&self.test.ignored_files);
+        if ignored.is_some() && !request.may_read_ignored {
+            return request.refusal(ReadRequest::NEEDS_GRANT);
+        }
+        // A file that the agent adds holds just its added lines.
+        let mut changes = self.changes(Since::Run).into_iter();
+        let added = changes.find(|it| it.kind == Some(ChangeKind::Added) && is_wanted(&it.path));
+        let added = added.map(|it| it.added.join("\n") + "\n");
+        let text = ignored.or(find(&self.test.files)).or(added);
+        text.map_or(FileReading::Missing, FileReading::Text)
     }
 
     fn check_passes(&self) -> Result<bool, Halt> {
@@ -311,7 +408,7 @@ impl TreeScript for RunningTest {
 
     fn note_commit(&self, message: &str) {
         let mut state = lock(&self.state);
-        state.committed_at = Some(state.observed.prompts.len());
+        state.committed_at = Some(state.observed.editing_attempts());
         state.observed.commits.push(message.trim().to_owned());
     }
 }

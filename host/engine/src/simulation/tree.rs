@@ -95,7 +95,8 @@ impl Snapshots for ScriptedTree {
             let added = change.added.len();
             let mut hunks = String::new();
             if added + removed > 0 {
-                hunks = format!("@@ -1,{removed} +1,{added} @@\n");
+                let line = change.line.unwrap_or(1);
+                hunks = format!("@@ -{line},{removed} +{line},{added} @@\n");
             }
             hunks.extend(change.removed.iter().map(|line| format!("-{line}\n")));
             hunks.extend(change.added.iter().map(|line| format!("+{line}\n")));
@@ -261,6 +262,8 @@ impl Isolation for ScriptedTree {
 pub(super) struct Change {
     pub path: String,
     pub kind: Option<ChangeKind>,
+    /// The number of the first line that it touches.
+    pub line: Option<u32>,
     pub added: Vec<String>,
     pub removed: Vec<String>,
 }

@@ -17,7 +17,7 @@ use ralph_model::ports::{
 use ralph_model::{
     AttemptFailure, BacklogFileSpec, Check, CheckReport, Choice, Commit, CommitId, Diagnostic,
     Edge, Ending, Event, Finding, Halt, Message, Outcome, PluginInfo, Record, Recovery, Step,
-    StoryUpdate, Workflow, digest,
+    Story, StoryUpdate, Workflow, digest,
 };
 use serde_json::Value;
 
@@ -48,8 +48,14 @@ pub(super) trait Scenario: TreeScript + 'static {
     fn see_recovery(&self, _router: &str, _recovery: Option<&Recovery>) {}
     /// Watches a real guard report its findings.
     fn see_findings(&self, _findings: &[Finding]) {}
+    /// Watches a real plugin ask for a story, when there is none.
+    fn see_no_item(&self) {}
+    /// Returns the story that the run is about, with its details.
+    fn story(&self) -> Option<(Story, Value)> {
+        None
+    }
     /// Returns the events with which an agent answers a prompt.
-    fn answer(&self, _prompt: String) -> Result<Vec<Event>, Halt> {
+    fn answer(&self, _request: AttemptRequest) -> Result<Vec<Event>, Halt> {
         Err(absent("agents"))
     }
     /// Whether a check passes now.
@@ -73,6 +79,7 @@ pub(super) fn run<S: Scenario>(
     scenario: Arc<S>,
 ) -> Result<Ending, Halt> {
     let tree = Box::new(ScriptedTree::new(scenario.clone()));
+    let story = scenario.story();
     let world = Arc::new(World {
         scenario,
         plugins,
@@ -105,7 +112,11 @@ pub(super) fn run<S: Scenario>(
         project: S::PROJECT.into(),
         repository: S::PROJECT.into(),
     };
-    Run::begin(S::RUN.into(), workflow, &Value::Null, ports, start)?.run(None)
+    let mut run = Run::begin(S::RUN.into(), workflow, &Value::Null, ports, start)?;
+    if let Some((story, details)) = story {
+        run.give_story(story, &details)?;
+    }
+    run.run(None)
 }
 
 /// Locks a scenario's or the world's state.
@@ -182,7 +193,7 @@ impl<S: Scenario> Agents for World<S> {
         request: AttemptRequest,
         observer: Arc<dyn AttemptObserver>,
     ) -> Result<(), Halt> {
-        for event in self.scenario.answer(request.prompt)? {
+        for event in self.scenario.answer(request)? {
             observer.event(&event);
         }
         Ok(())
@@ -208,6 +219,9 @@ impl<S: Scenario> Observer for World<S> {
         self.scenario.see_step(&record.step);
     }
     fn event(&self, _: &Event) {}
+    fn no_item(&self) {
+        self.scenario.see_no_item();
+    }
 }
 
 impl<S: Scenario> Clock for World<S> {

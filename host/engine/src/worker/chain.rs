@@ -52,7 +52,8 @@ impl<'a> AgentChain<'a> {
     /// Stops a pipeline whose agent has a question. The policy deals with one in a loop or a story,
     /// and with one from another chain.
     fn park_if_asking(&mut self, report: AgentReport) -> Result<AgentReport, Halt> {
-        let is_pipeline = self.worker.workflow.repeat.is_none();
+        let is_pipeline =
+            self.worker.workflow.repeat.is_none() && self.worker.state.story().is_none();
         let is_own = self.worker.state.progress.other_chain().is_none();
         let Some(question) = report.question().filter(|_| is_pipeline && is_own) else {
             return Ok(report);

@@ -47,6 +47,7 @@ impl RunHost for RunView<'_> {
             }));
         }
         let Some((story, details)) = self.worker.state.story_with_details() else {
+            self.worker.context.observer.no_item();
             return Ok(None);
         };
         let mut details: Value = self.worker.load(details)?;

@@ -6,6 +6,7 @@ use ralph_model::Diagnostic;
 use ralph_model::text::count;
 use ralph_runtime::Plugin;
 
+use super::develop;
 use crate::args::{NewPluginArgs, PackArgs, TestArgs};
 use crate::authoring::{self, Harness, PluginProject, TestResult};
 use crate::display;
@@ -29,11 +30,9 @@ pub(super) fn new(args: &NewPluginArgs) -> Result<(), Diagnostic> {
 /// Builds the project in `directory` with its language's toolchain.
 pub(super) fn build(directory: &Path) -> Result<(), Diagnostic> {
     let project = PluginProject::read(&directory.join(authoring::MANIFEST))?;
-    report_written(
-        &project.build(&terminal::app_without_plugins()?)?,
-        &project.output(),
-    );
-    Ok(())
+    let context = terminal::app_without_plugins()?;
+    report_written(&project.build(&context)?, &project.output());
+    develop::pick_up(&context, &project.manifest.name, &project.output())
 }
 
 /// Makes a plugin of a manifest and a component that the author has built.
@@ -42,7 +41,11 @@ pub(super) fn pack(args: &PackArgs) -> Result<(), Diagnostic> {
     let default = format!("{}.wasm", project.manifest.name);
     let output = args.output.as_deref().unwrap_or(default.as_ref());
     report_written(&project.pack(&args.component, output)?, output);
-    Ok(())
+    develop::pick_up(
+        &terminal::app_without_plugins()?,
+        &project.manifest.name,
+        output,
+    )
 }
 
 fn report_written(plugin: &Plugin, file: &Path) {

@@ -12,7 +12,7 @@ use ralph_registry::{Candidate, Consent, Installer, Library, Logins, Pin, Scope,
 use ralph_runtime::Catalog;
 use ralph_util::env::text_variable;
 
-use super::show;
+use super::{develop, show, turn_on};
 use crate::args::{AddArgs, Agreement, Format, RemoveArgs, SyncArgs};
 use crate::terminal;
 use crate::{ask, display};
@@ -30,7 +30,11 @@ pub(crate) fn installer(context: &App, mirror: Option<PathBuf>) -> Result<Instal
 pub(super) fn add(args: &AddArgs) -> Result<(), Diagnostic> {
     let context = terminal::app_without_plugins()?;
     let root = &context.project.root;
-    let (source, name) = Source::parse(&args.source, args.registry.as_deref())?;
+    let built = develop::built_file(&args.source)?;
+    let text = built
+        .as_ref()
+        .map_or(args.source.as_str().into(), |it| it.to_string_lossy());
+    let (source, name) = Source::parse(&text, args.registry.as_deref())?;
     let is_project = root.join(".git").exists() || root.join(".agent").exists();
     let scope = if args.global || !is_project {
         Scope::User
@@ -49,20 +53,33 @@ pub(super) fn add(args: &AddArgs) -> Result<(), Diagnostic> {
     )?;
     let Candidate { plugin, pin } = candidate;
     let is_outside = matches!(&pin.source, Source::File { path } if !path.starts_with(root));
-    if scope == Scope::Project && is_outside {
+    if scope == Scope::Project && is_outside && built.is_none() {
         display::warning(
             "that file lies outside the project, so other machines will not find it; move it in, \
              publish it, or use `--global`",
         );
     }
     let installed = format!("Installed `{}` {}", plugin.manifest.name, pin.version);
+    if let Source::File { path } = &pin.source {
+        installer.set_following(scope, path, built.is_some())?;
+    }
     installer.pin(scope, &plugin.manifest.name, pin)?;
     display::line(&match scope {
         Scope::User => format!("{installed}, for all your projects."),
+        Scope::Project if built.is_some() => format!(
+            "{installed}, for this project. Others cannot use `{LOCK_FILE}` without that build."
+        ),
         Scope::Project => {
             format!("{installed}. Commit `{LOCK_FILE}`; others then run `ralph plugin sync`.")
         }
     });
+    if built.is_some() {
+        display::line("Each `ralph plugin build` in its folder installs it anew.");
+    }
+    for paragraph in turn_on::instructions(&plugin.manifest, &plugin.interfaces) {
+        display::line("");
+        paragraph.lines().for_each(display::line);
+    }
     Ok(())
 }
 
@@ -171,7 +188,7 @@ pub(super) fn warn(installer: &Installer) {
 }
 
 /// Stores the candidates, but only once the user has agreed to all and all have compiled.
-fn install(
+pub(super) fn install(
     context: &App,
     installer: &Installer,
     candidates: &[Candidate],

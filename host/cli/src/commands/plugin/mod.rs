@@ -1,9 +1,11 @@
 //! `ralph plugin`: the commands for those who use plugins, and for those who write them.
 
 mod author;
+mod develop;
 pub(super) mod install;
 mod parse;
 pub(super) mod show;
+mod turn_on;
 
 use ralph_model::Diagnostic;
 
