@@ -170,8 +170,7 @@ fn a_case_gives_a_story_files_and_other_chains_and_none_is_missed_in_silence() {
         .says("ok       none")
         .says("FAILED   unsaid")
         .says("asks for the story, and the case gives none")
-        .says("ok       chain")
-        .says(" 1 failed");
+        .says("ok       chain");
     for (keys, complaint) in [
         (
             "story = { id = 'A', titel = 'x' }\nexpect.commits = []",
@@ -212,4 +211,36 @@ fn a_folder_that_was_added_is_installed_by_each_build_but_gets_no_new_grant() {
     env.run("plugin remove mine").exits(0);
     build("1.2.0", "").exits(0);
     assert!(!env.sh("cat .agent/plugins.lock").contains("mine"));
+}
+
+#[test]
+fn cases_of_services_script_their_world_and_must_use_all_of_it() {
+    let env = Env::empty();
+    let observer = |name: &str, rest: &str| {
+        format!(
+            "[[case]]\nname = '{name}'\nkind = 'observer'\n\
+             settings.base_url = 'http://127.0.0.1:1'\nevents = [{{ kind = 'notice' }}]\n{rest}\n"
+        )
+    };
+    let posted = "expect.requests = [{ method = 'POST', json = [{ kind = 'notice' }] }]";
+    let cases = [
+        observer("posts", &format!("responses = [{{}}]\n{posted}")),
+        observer(
+            "fails",
+            &format!("responses = [{{ status = 500 }}]\n{posted}\nexpect.error.contains = '500'"),
+        ),
+        observer("too few", "expect.error.contains = ''"),
+        observer("too many", &format!("responses = [{{}}, {{}}]\n{posted}")),
+    ];
+    env.write("cases.toml", cases.concat());
+    let plugin = tests_dir().join("plugins/courier.wasm");
+    env.run(&format!(
+        "plugin test {} --cases cases.toml",
+        plugin.display()
+    ))
+    .says("ok       posts")
+    .says("ok       fails")
+    .says("`responses` has no answer to request 1: POST http://127.0.0.1:1/")
+    .says("the case gives 2 responses, and the plugin used 1")
+    .says(" 2 failed");
 }

@@ -1,14 +1,18 @@
 //! An author's test cases, `tests/cases.toml`: what a plugin is given, and what it should return.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use ralph_config::read_text;
 use ralph_engine::PluginTest;
 use ralph_model::text::headline;
-use ralph_model::{Diagnostic, Interface};
+use ralph_model::{BacklogFileSpec, Diagnostic, Interface};
 use ralph_runtime::Plugin;
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use super::scripted_service::ServiceScript;
+use super::services::{Call, ServiceCase};
 
 /// One `[[case]]` of the file.
 pub(crate) struct Case {
@@ -24,6 +28,7 @@ pub(super) enum Given {
     /// The input of a policy, a router or a guard. The value is known to parse as a [`PluginTest`].
     PluginTest(Interface, Value),
     Backlog(BacklogFile),
+    Service(ServiceCase),
 }
 
 /// The input of an adapter or a parser: a request, and what the agent's program prints.
@@ -40,11 +45,30 @@ pub(super) struct Attempt {
 }
 
 /// The input of a tracker.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct BacklogFile {
+    /// The file's name, or its path from the project.
     pub file_name: String,
     pub content: String,
+    #[serde(default)]
+    pub settings: serde_json::Map<String, Value>,
+    #[serde(default)]
+    pub companions: BTreeMap<String, String>,
+    /// Whether the user has chosen this tracker for the file.
+    #[serde(default)]
+    pub chosen: bool,
+}
+
+impl BacklogFile {
+    /// Describes the file as a run would for `tracker`.
+    pub(super) fn spec(&self, tracker: &str) -> BacklogFileSpec {
+        BacklogFileSpec {
+            settings: self.settings.clone(),
+            companions: self.companions.clone(),
+            ..BacklogFileSpec::new(tracker, &self.file_name)
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -69,6 +93,12 @@ enum CaseError {
     GivenTwice(&'static str),
     #[error("`settings.{0}` is not among the manifest's `options`")]
     UnknownSetting(String),
+    #[error("`{0}` is not among the manifest's `backlog.companions`")]
+    UnknownCompanion(String),
+    #[error("there are no `events`")]
+    NoEvents,
+    #[error("a response has more than one of `body`, `json` and `fails`")]
+    AmbiguousResponse,
     #[error(transparent)]
     Unreadable(#[from] std::io::Error),
     #[error(transparent)]
@@ -122,7 +152,11 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
     check_keys(&table, &expected, plugin, interface)?;
     let given = match interface {
         Interface::Adapter | Interface::Parser => Given::Attempt(table.try_into()?),
-        Interface::Tracker => Given::Backlog(table.try_into()?),
+        Interface::Tracker => read_backlog(table, plugin)?,
+        Interface::Observer => {
+            let events = table.remove("events").ok_or(CaseError::NoEvents)?;
+            read_service(Call::Observe(events.try_into()?), table)?
+        }
         _ => {
             table.clone().try_into::<PluginTest>()?;
             Given::PluginTest(interface, json!(table))
@@ -133,6 +167,31 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
         given,
         expected,
     })
+}
+
+fn read_backlog(table: toml::Table, plugin: &Plugin) -> Result<Given, CaseError> {
+    let file: BacklogFile = table.try_into()?;
+    let format = plugin.manifest.backlog.as_ref();
+    let is_declared = |name: &String| format.is_some_and(|it| it.companions.contains(name));
+    if let Some(name) = file.companions.keys().find(|name| !is_declared(name)) {
+        return Err(CaseError::UnknownCompanion(name.clone()));
+    }
+    Ok(Given::Backlog(file))
+}
+
+fn read_service(call: Call, table: toml::Table) -> Result<Given, CaseError> {
+    let script: ServiceScript = table.try_into()?;
+    for response in &script.responses {
+        let forms = [
+            !response.body.is_empty(),
+            response.json.is_some(),
+            response.fails.is_some(),
+        ];
+        if forms.into_iter().filter(|is_given| *is_given).count() > 1 {
+            return Err(CaseError::AmbiguousResponse);
+        }
+    }
+    Ok(Given::Service(ServiceCase { call, script }))
 }
 
 /// Refuses keys that a case of some kind may have, but that would test nothing in this one.
@@ -163,6 +222,12 @@ fn check_keys(
         if is_there && interface != kind {
             return Err(CaseError::Irrelevant(key, interface));
         }
+    }
+    let mut of_sources = ["folder", "files", "outputs"].into_iter();
+    if interface == Interface::Observer
+        && let Some(key) = of_sources.find(|key| given.contains_key(*key))
+    {
+        return Err(CaseError::Irrelevant(key, interface));
     }
     // The host reads these two itself.
     let is_known = |key: &String| {

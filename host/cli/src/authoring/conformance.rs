@@ -2,11 +2,13 @@
 
 use ralph_engine::Played;
 use ralph_model::ports::{BacklogReading, Plugins};
-use ralph_model::{BacklogFileSpec, Diagnostic, Halt, Interface, Status, StoryUpdate};
+use ralph_model::{Diagnostic, Halt, Interface, Status, StoryUpdate};
 use serde_json::{Value, json};
 
 use super::cases::{Attempt, BacklogFile, Case, Given};
 use super::harness::{Harness, TestResult};
+use super::scripted_service::{Response, ServiceScript};
+use super::services::{Call, ScriptedEvent};
 
 /// The length from which Linux refuses an argument or a variable.
 const ARGUMENT_LIMIT: usize = 128 << 10;
@@ -20,7 +22,7 @@ type Check = fn(&Harness, &[Case]) -> Result<(), Halt>;
 
 /// Runs the checks for each of a plugin's interfaces.
 pub(crate) fn check_conformance(harness: &Harness, cases: &[Case]) -> Vec<TestResult> {
-    use Interface::{Adapter, Guard, Parser, Policy, Router, Tracker};
+    use Interface::{Adapter, Guard, Observer, Parser, Policy, Router, Tracker};
     let mut results = Vec::new();
     let mut check = |interface, name: &str, check: Check| {
         if harness.interfaces.contains(&interface) {
@@ -72,6 +74,11 @@ pub(crate) fn check_conformance(harness: &Harness, cases: &[Case]) -> Vec<TestRe
         Tracker,
         "in your cases, marking a story done changes just that story",
         marks_stories,
+    );
+    check(
+        Observer,
+        "it takes a kind of event that it does not know",
+        takes_new_events,
     );
     results
 }
@@ -236,6 +243,7 @@ fn leaves_other_files(harness: &Harness, _: &[Case]) -> Result<(), Halt> {
     let found = harness.read_backlog(&BacklogFile {
         file_name: "notes.unheard-of".to_owned(),
         content: String::from_utf8_lossy(JUNK).into_owned(),
+        ..BacklogFile::default()
     })?;
     ensure(
         found == json!({"stories": null}),
@@ -246,12 +254,17 @@ fn leaves_other_files(harness: &Harness, _: &[Case]) -> Result<(), Halt> {
 fn marks_stories(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
     let Harness { runtime, name, .. } = harness;
     for case in cases {
-        let Given::Backlog(BacklogFile { file_name, content }) = &case.given else {
+        let Given::Backlog(file) = &case.given else {
             continue;
         };
-        let spec = BacklogFileSpec::new(name, file_name);
+        let BacklogFile {
+            file_name, content, ..
+        } = file;
+        let spec = file.spec(name);
         let statuses = |text: &str| -> Result<Vec<_>, Halt> {
-            let BacklogReading::Backlog(backlog) = runtime.read_backlog(&spec, false, text)? else {
+            let BacklogReading::Backlog(backlog) =
+                runtime.read_backlog(&spec, file.chosen, text)?
+            else {
                 return Ok(Vec::new());
             };
             let stories = backlog.stories.into_iter();
@@ -277,4 +290,38 @@ fn marks_stories(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
         }
     }
     Ok(())
+}
+
+/// Returns the world of the first case whose call `is_wanted`, with answers that never run out.
+fn first_script(cases: &[Case], is_wanted: fn(&Call) -> bool) -> ServiceScript {
+    let first = cases.iter().find_map(|case| match &case.given {
+        Given::Service(given) if is_wanted(&given.call) => Some(given.script.clone()),
+        _ => None,
+    });
+    ServiceScript {
+        is_open_ended: true,
+        ..first.unwrap_or_default()
+    }
+}
+
+fn takes_new_events(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    let mut script = first_script(cases, |call| matches!(call, Call::Observe(_)));
+    // Some services say in the body that all is well, so the author's own answer goes first.
+    let is_sound = |it: &Response| it.fails.is_none() && it.status.is_none_or(|it| it < 300);
+    script.responses.retain(is_sound);
+    if script.responses.is_empty() {
+        script.responses.push(Response {
+            json: Some(json!({})),
+            ..Response::default()
+        });
+    }
+    let event = |summary: Option<&str>| ScriptedEvent {
+        kind: "unheard-of".to_owned(),
+        summary: summary.map(String::from),
+        ..ScriptedEvent::default()
+    };
+    let call = Call::Observe(vec![event(None), event(Some("größe <&> \"x\""))]);
+    harness
+        .call_service(&call, &harness.service(script))
+        .map(drop)
 }

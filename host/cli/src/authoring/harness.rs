@@ -5,9 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use ralph_agents::{PluginAgents, Recording};
 use ralph_engine::{Played, PluginTest};
 use ralph_model::ports::{AttemptObserver, AttemptRequest, BacklogReading, Plugins};
-use ralph_model::{
-    Agent, BacklogFileSpec, Channel, Diagnostic, Event, Halt, Interface, SandboxSettings,
-};
+use ralph_model::{Agent, Channel, Diagnostic, Event, Halt, Interface, SandboxSettings, Story};
 use ralph_process::Sandbox;
 use ralph_runtime::{Catalog, Parser, Plugin, Runtime};
 use serde::Serialize;
@@ -16,6 +14,7 @@ use tempfile::TempDir;
 
 use super::cases::{Attempt, BacklogFile, Case, Given, differences};
 use super::report::{ReportBuilder, exit_of};
+use super::services::ServiceCase;
 use crate::display;
 use ralph_app::App;
 use ralph_util::lock;
@@ -44,7 +43,25 @@ pub(crate) struct TestResult {
 }
 
 impl Case {
-    /// Fails the case for a fault of its own, which no `expect.error` excuses.
+    /// Compares `expect` with the table that a call has returned, or with its error. `effects` has
+    /// further keys, which hold in either event.
+    fn judge(&self, found: Result<Value, Halt>, mut effects: Value) -> TestResult {
+        let found = match found.map_err(|error| error.to_string()) {
+            Ok(found) => found,
+            Err(error) if self.expected.get("error").is_none() => return self.failed(&error),
+            Err(error) => json!({"error": error}),
+        };
+        for (key, value) in found.as_object().into_iter().flatten() {
+            effects[key] = value.clone();
+        }
+        let errors = differences("expect", &self.expected, &effects);
+        TestResult {
+            name: self.name.clone(),
+            error: (!errors.is_empty()).then(|| errors.join("\n")),
+        }
+    }
+
+    /// Fails the case, whatever it expects.
     fn failed(&self, fault: &str) -> TestResult {
         TestResult {
             name: self.name.clone(),
@@ -94,16 +111,21 @@ impl Harness {
                 Err(halt) => Err(halt),
             },
             Given::Backlog(file) => self.read_backlog(file),
+            Given::Service(given) => return self.run_service_case(case, given),
         };
-        let errors = match found.map_err(|error| error.to_string()) {
-            Ok(found) => differences("expect", &case.expected, &found),
-            Err(error) if case.expected.get("error").is_none() => vec![error],
-            Err(error) => differences("expect", &case.expected, &json!({"error": error})),
-        };
-        TestResult {
-            name: case.name.clone(),
-            error: (!errors.is_empty()).then(|| errors.join("\n")),
+        case.judge(found, json!({}))
+    }
+
+    /// Runs a case of a work source or an observer, which must use just the answers that it gives.
+    fn run_service_case(&self, case: &Case, given: &ServiceCase) -> TestResult {
+        let host = self.service(given.script.clone());
+        let found = self.call_service(&given.call, &host);
+        if let Some(fault) = host.unanswered() {
+            return case.failed(&fault);
         }
+        let mut result = case.judge(found, host.observed());
+        result.error = result.error.or(host.unused());
+        result
     }
 
     /// Has an adapter make one attempt, with `given`'s output in place of its program's. Returns
@@ -181,15 +203,29 @@ impl Harness {
 
     /// Has a tracker read a file.
     pub(super) fn read_backlog(&self, file: &BacklogFile) -> Result<Value, Halt> {
-        let BacklogFile { file_name, content } = file;
-        let spec = BacklogFileSpec::new(&self.name, file_name);
-        let found = match self.runtime.read_backlog(&spec, false, content)? {
-            BacklogReading::Backlog(backlog) => json!(backlog),
+        let spec = file.spec(&self.name);
+        let found = match self
+            .runtime
+            .read_backlog(&spec, file.chosen, &file.content)?
+        {
+            BacklogReading::Backlog(backlog) => {
+                let mut found = json!(backlog);
+                found["stories"] = backlog.stories.iter().map(with_all_keys).collect();
+                found
+            }
             BacklogReading::OtherFormat => json!({"stories": null}),
             BacklogReading::Invalid(error) => json!({"error": error}),
         };
         Ok(found)
     }
+}
+
+/// Returns a story with the keys that its stored form leaves out when they have no value.
+fn with_all_keys(story: &Story) -> Value {
+    let mut found = json!(story);
+    found["stage"] = json!(story.stage);
+    found["skipped"] = json!(story.skipped);
+    found
 }
 
 /// Collects an attempt's events.

@@ -6,6 +6,8 @@ mod harness;
 mod project;
 mod report;
 mod scaffold;
+mod scripted_service;
+mod services;
 
 pub(crate) use cases::read_cases;
 pub(crate) use conformance::check_conformance;

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use ralph_app::App;
 use ralph_model::Diagnostic;
-use ralph_registry::{Follower, Scope, Source};
+use ralph_registry::{Consent, Follower, Pin, Scope, Source};
 
-use super::install::{install, installer};
+use super::install::{install, installer, prune};
 use crate::args::Agreement;
 use crate::authoring::{MANIFEST, PluginProject};
 use crate::display;
@@ -63,12 +63,10 @@ fn reinstall(context: &App, name: &str, file: &Path, follower: Follower) -> Resu
     }
     let mut installer = installer(&context, None)?;
     let lock = installer.library.lock(scope)?;
-    let is_still_pinned = lock.plugins.get(name).is_some_and(|pin| {
-        matches!(&pin.source, Source::File { path } if context.project.root.join(path) == file)
-    });
-    if !is_still_pinned {
+    let is_of_file = |pin: &&Pin| matches!(&pin.source, Source::File { path } if context.project.root.join(path) == file);
+    let Some(old) = lock.plugins.get(name).filter(is_of_file) else {
         return Ok(());
-    }
+    };
     let not_installed = |error: Diagnostic| Diagnostic {
         message: format!("the build is not installed {place}, since {error}"),
         ..error
@@ -78,7 +76,7 @@ fn reinstall(context: &App, name: &str, file: &Path, follower: Follower) -> Resu
     };
     let resolved = installer.resolve(&source, Some(name), None);
     let candidate = resolved.map_err(|error| not_installed(error.into()))?;
-    let has_consent = installer.library.store.consent(&candidate) == ralph_registry::Consent::Given;
+    let has_consent = installer.library.store.consent(&candidate) == Consent::Given;
     let candidates = std::slice::from_ref(&candidate);
     install(&context, &installer, candidates, Agreement { yes: false }).map_err(|mut error| {
         if !has_consent {
@@ -95,6 +93,7 @@ fn reinstall(context: &App, name: &str, file: &Path, follower: Follower) -> Resu
         not_installed(error)
     })?;
     installer.pin(scope, name, candidate.pin)?;
+    prune(&context, &installer, old);
     display::line(&format!("Installed it {place}."));
     Ok(())
 }

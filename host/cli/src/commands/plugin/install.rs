@@ -106,7 +106,7 @@ pub(super) fn remove(args: &RemoveArgs) -> Result<(), Diagnostic> {
 }
 
 /// Removes the compiled code of a pin that has been taken out, unless another pin here has it.
-fn prune(context: &App, installer: &Installer, old: &Pin) {
+pub(super) fn prune(context: &App, installer: &Installer, old: &Pin) {
     for scope in [Scope::Project, Scope::User] {
         let pins = installer
             .library
