@@ -335,9 +335,11 @@ impl<'d, 'a> Index<'d, 'a> {
 fn after_keyword(text: &str) -> Option<(&str, bool)> {
     let text = text.trim_start_matches(['*', '_', '(', ' ']);
     SURE.iter().chain(&LIKELY).find_map(|keyword| {
-        let (start, rest) = text.split_at_checked(keyword.len())?;
-        let is_match =
-            start.eq_ignore_ascii_case(keyword) && !rest.starts_with(char::is_alphabetic);
+        let rest = keyword.split(' ').try_fold(text, |text, word| {
+            let (start, rest) = text.trim_start().split_at_checked(word.len())?;
+            start.eq_ignore_ascii_case(word).then_some(rest)
+        })?;
+        let is_match = !rest.starts_with(char::is_alphabetic);
         is_match.then(|| {
             (
                 rest.trim_start_matches(['*', '_', ':']),

@@ -102,7 +102,7 @@ pub(crate) fn scan(content: &str) -> Scan<'_> {
     let mut item = None;
     let content = content.trim_start_matches('\u{feff}');
     for raw in content.lines().flat_map(|line| line.split('\r')) {
-        let text = raw.trim();
+        let text = visible(raw);
         let mut line = Line {
             number: lines.len() + 1,
             raw,
@@ -146,6 +146,28 @@ pub(crate) fn scan(content: &str) -> Scan<'_> {
     }
     let unclosed = block.map(|block| block.start);
     Scan { lines, unclosed }
+}
+
+/// Returns a line without the space, invisible characters and a terminal's colours around it.
+fn visible(raw: &str) -> &str {
+    let is_invisible = |it: char| it.is_whitespace() || "\0\u{200b}\u{feff}".contains(it);
+    let is_parameter = |it: char| it.is_ascii_digit() || it == ';';
+    let mut text = raw;
+    loop {
+        text = text.trim_matches(is_invisible);
+        let after_colour = text
+            .strip_prefix("\x1b[")
+            .and_then(|rest| rest.trim_start_matches(is_parameter).strip_prefix('m'));
+        let before_colour = || {
+            text.strip_suffix('m')?
+                .trim_end_matches(is_parameter)
+                .strip_suffix("\x1b[")
+        };
+        match after_colour.or_else(before_colour) {
+            Some(rest) => text = rest,
+            None => return text,
+        }
+    }
 }
 
 fn classify(text: &str, is_nested: bool) -> Kind<'_> {
@@ -222,5 +244,7 @@ fn underline(lines: &mut [Line], rule: &str) {
 /// Returns a heading's or a label's words in lower case, without emphasis, emoji or a colon.
 pub(crate) fn plain(text: &str) -> String {
     let words = text.trim_matches(|it: char| !it.is_alphanumeric());
-    words.to_lowercase()
+    Vec::from_iter(words.split_whitespace())
+        .join(" ")
+        .to_lowercase()
 }

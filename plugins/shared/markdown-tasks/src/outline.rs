@@ -101,7 +101,7 @@ impl<'a> Document<'a> {
 
 /// Whether `marker` is among the tags with which a title starts, or ends the title.
 fn has_marker(title: &str, marker: &str) -> bool {
-    let words = title.split_inclusive([' ', '\t', ']']);
+    let words = title.split_inclusive(|it: char| it.is_whitespace() || it == ']');
     let words = words.map(|word| word.trim().trim_matches(['*', '`']));
     let mut tags = words.take_while(|word| word.is_empty() || word.starts_with(['[', '(']));
     tags.any(|tag| tag.eq_ignore_ascii_case(marker)) || title.ends_with(marker)
