@@ -65,8 +65,8 @@ impl BuildPlan {
             flags.delivery = branch.enter(app, &flags, || {
                 // Keep the choice, so that a person is not asked for it twice.
                 let finder = PrdFinder::new(app, &flags, stories.tracker.as_deref())?;
-                let path = stories.prd.insert(finder.locate(stories.prd.as_deref())?);
-                let prd = finder.read(path)?;
+                stories.prd = finder.locate(stories.prd.as_deref())?;
+                let prd = finder.read(stories.prd.as_deref())?;
                 match prd.backlog.branch {
                     None if branch.worktree => unfinished_branch(app, &prd),
                     name => Ok(name),
@@ -82,17 +82,26 @@ impl BuildPlan {
             },
         )?;
         let finder = PrdFinder::new(app, &flags, stories.tracker.as_deref())?;
+        let owing = previous.as_ref().filter(|run| run.state.owes_source());
+        let owing = owing.map(|run| run.dir.id.clone());
         let previous = previous.filter(|run| is_compatible(run, &finder));
-        let path = match previous.as_ref().and_then(StoredRun::prd) {
-            Some(path) if stories.prd.is_none() && settings.find_prds()?.is_empty() => {
-                path.to_owned()
+        stories.prd = match &previous {
+            Some(run) if stories.prd.is_none() && settings.find_prds()?.is_empty() => {
+                run.prd().map(Path::to_owned)
             }
             _ => finder.locate(stories.prd.as_deref())?,
         };
-        let previous = previous.filter(|it| it.prd() == Some(&path));
+        let previous = previous.filter(|it| it.prd() == stories.prd.as_deref());
+        if let Some(id) = owing.filter(|_| previous.is_none()) {
+            app.warn(format!(
+                "the last build has yet to update its work source; `ralph resume {id}` does that"
+            ));
+        }
         stories.done_before = previous.as_ref().map_or(0, |it| it.state.history().ended());
-        let prd = read_prd(app, &finder, previous.as_ref(), &path)?;
-        stories.prd = Some(path);
+        let prd = read_prd(app, &finder, previous.as_ref(), stories.prd.as_deref())?;
+        if stories.prd.is_none() {
+            stories.tracker = Some(prd.origin.plugin().to_owned());
+        }
         app.warn_of_each(prd.backlog.warnings().iter().take(MOST_WARNINGS));
 
         let next = next_story(&prd, &settings, &stories)?;
@@ -152,12 +161,12 @@ impl BuildStatus {
         let latest = select(app, Wanted::LatestBuild(BuildPlace::Anywhere))
             .ok()
             .flatten();
-        let latest = latest.filter(|it| it.prd() == Some(&path) && is_compatible(it, &finder));
+        let latest = latest.filter(|it| it.prd() == path.as_deref() && is_compatible(it, &finder));
         let prd = read_prd(
             app,
             &finder,
             latest.as_ref().filter(|it| it.has_loose_ends()),
-            &path,
+            path.as_deref(),
         )?;
         let questions = latest.iter().flat_map(StoredRun::open_questions);
         Ok(Self {
@@ -168,11 +177,13 @@ impl BuildStatus {
     }
 }
 
-/// Whether a build reads its backlog as the user now wants it read. One that was killed counts as
-/// doing so, since its agent may be what has changed the settings or the companions.
+/// Whether a build reads its backlog as the user now wants it read. After a kill, a change of the
+/// settings or the companions does not count, since it may be an agent's.
 fn is_compatible(run: &StoredRun, finder: &PrdFinder<'_>) -> bool {
-    let origin = run.origin().ok().flatten();
-    run.state.result().is_none() || origin.is_none_or(|origin| finder.agrees_with(&origin))
+    let was_killed = run.state.result().is_none();
+    run.origin().ok().flatten().is_none_or(|origin| {
+        !finder.overrides(&origin) && (was_killed || finder.agrees_with(&origin))
+    })
 }
 
 /// Reads the backlog as the build that is carried on does, or else as a new one would.
@@ -180,7 +191,7 @@ fn read_prd(
     app: &App,
     finder: &PrdFinder<'_>,
     carried_on: Option<&StoredRun>,
-    path: &Path,
+    path: Option<&Path>,
 ) -> Result<Prd, Diagnostic> {
     let prd = carried_on.map_or(Ok(None), |run| run.read_prd(app))?;
     prd.map_or_else(|| finder.read(path), Ok)
@@ -198,10 +209,11 @@ fn next_story(
         .cloned())
 }
 
-/// Whether a build has an iteration to finish, commits to deliver or an answer to act on.
+/// Whether a build has an iteration to finish, commits or updates to deliver, or an answer to act on.
 fn has_more_to_do(app: &App, run: &StoredRun) -> bool {
     let history = run.state.history();
     history.has_open_iteration()
+        || run.state.owes_source()
         || (run.state.has_undelivered_commits() && !run.has_waiting_branch(app))
         || run.open_questions().len() < history.questions().len()
 }
@@ -211,7 +223,7 @@ fn has_more_to_do(app: &App, run: &StoredRun) -> bool {
 fn unfinished_branch(app: &App, prd: &Prd) -> Result<Option<String>, Diagnostic> {
     let latest = select(app, Wanted::LatestBuild(BuildPlace::AnyWorktree))?;
     let latest =
-        latest.filter(|it| it.prd() == Some(&prd.origin.path) && runner_of(&it.dir).is_none());
+        latest.filter(|it| it.prd() == prd.path(app).as_deref() && runner_of(&it.dir).is_none());
     let Some(run) = &latest else { return Ok(None) };
     let Some(BranchFlags { branch, .. }) = &run.flags.delivery else {
         return Ok(None);

@@ -11,8 +11,8 @@ use ralph_engine::{Question, State};
 use ralph_journal::RunDir;
 use ralph_model::ports::{Inbox, Journal};
 use ralph_model::{
-    BacklogFileSpec, Diagnostic, Message, Record, RunResult, SandboxSettings, Setup, SnapshotId,
-    Step, Workflow,
+    BacklogOrigin, BacklogSpec, Diagnostic, Message, Record, RunResult, SandboxSettings, Setup,
+    SnapshotId, Step, Workflow,
 };
 use ralph_util::pid_lock;
 use serde_json::Value;
@@ -116,7 +116,7 @@ impl StoredRun {
         app.for_project(project)
     }
 
-    /// The path of the PRD, if the run is a build.
+    /// The path of the backlog's file or folder, if the run is a build of one.
     pub fn prd(&self) -> Option<&Path> {
         match &self.flags.mode {
             Mode::Stories(flags) => flags.prd.as_deref(),
@@ -125,7 +125,7 @@ impl StoredRun {
     }
 
     /// The backlog that the run works from, if it is a build.
-    pub(crate) fn origin(&self) -> Result<Option<BacklogFileSpec>, Diagnostic> {
+    pub(crate) fn origin(&self) -> Result<Option<BacklogOrigin>, Diagnostic> {
         Ok(self.workflow()?.backlog().map(|spec| spec.origin.clone()))
     }
 
@@ -134,9 +134,12 @@ impl StoredRun {
     pub(crate) fn read_prd(&self, app: &App) -> Result<Option<Prd>, Diagnostic> {
         let is_unvetted = self.has_unvetted_changes() && runner_of(&self.dir).is_none();
         let digest = self.state.backlog().filter(|_| is_unvetted);
-        let vetted = digest.map(|digest| self.dir.blob(digest)).transpose()?;
-        let load = |origin| Prd::load(app, origin, vetted);
-        self.origin()?.map(load).transpose()
+        let workflow = self.workflow()?;
+        if let (Some(digest), Some(file)) = (digest, workflow.backlog_file()) {
+            return Prd::parse(app, file, &self.dir.blob(digest)?).map(Some);
+        }
+        let read = |spec: &BacklogSpec| Prd::read(app, spec.origin.clone(), &workflow.sandbox);
+        workflow.backlog().map(read).transpose()
     }
 
     /// The last artifact of one kind that the run accepted.
@@ -170,6 +173,7 @@ impl StoredRun {
         self.state.result() != Some(RunResult::Success)
             && (history.has_loose_ends()
                 || history.has_open_iteration()
+                || self.state.owes_source()
                 || self.state.has_unheard_steering()
                 || !self.unread_messages().is_empty())
     }

@@ -147,7 +147,7 @@ pub struct LoopFlags {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoryFlags {
-    /// The file with the backlog.
+    /// The backlog's file or folder. A service has none.
     pub prd: Option<PathBuf>,
     /// The tracker or work source that reads the backlog, if the user has named one.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ralph_journal::RunDir;
-use ralph_model::{Backlog, BacklogFileSpec, Diagnostic, Message};
+use ralph_model::{Backlog, BacklogOrigin, Diagnostic, Message};
 
 /// All that needs plugins, git or other processes. Each action returns a sentence for the user.
 pub trait Backend: Send + Sync {
@@ -15,8 +15,8 @@ pub trait Backend: Send + Sync {
     fn read_backlog(
         &self,
         project: &Path,
-        last_build: Option<&BacklogFileSpec>,
-    ) -> Result<Option<(BacklogFileSpec, Backlog)>, Diagnostic>;
+        last_build: Option<&BacklogOrigin>,
+    ) -> Result<Option<(BacklogOrigin, Backlog)>, Diagnostic>;
     /// Returns up to `limit` bytes of a commit's diff, or `None` if git no longer has the commit.
     fn diff(
         &self,
@@ -32,7 +32,7 @@ pub trait Backend: Send + Sync {
     fn reopen(
         &self,
         project: &Path,
-        origin: &BacklogFileSpec,
+        origin: &BacklogOrigin,
         story: &str,
     ) -> Result<String, Diagnostic>;
 }

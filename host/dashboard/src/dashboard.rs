@@ -1,10 +1,9 @@
 //! The state that all requests share.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use crate::backend::Backend;
+use crate::backlogs::Backlogs;
 use crate::error::Error;
 use crate::project_list::ProjectList;
 use crate::run_index::RunIndex;
@@ -19,8 +18,7 @@ pub struct Dashboard {
     pub(crate) projects: ProjectList,
     pub(crate) runs: RunIndex,
     pub(crate) backend: Box<dyn Backend>,
-    /// By project, where its backlog was last found. To search again would load plugins.
-    pub(crate) found_backlogs: Mutex<BTreeMap<PathBuf, PathBuf>>,
+    pub(crate) backlogs: Backlogs,
 }
 
 impl Dashboard {
@@ -33,7 +31,7 @@ impl Dashboard {
             projects,
             runs: RunIndex::new(home),
             backend: Box::new(backend),
-            found_backlogs: Mutex::default(),
+            backlogs: Backlogs::default(),
         })
     }
 

@@ -11,6 +11,7 @@
 
 mod auth;
 mod backend;
+mod backlogs;
 mod dashboard;
 mod error;
 mod graph;

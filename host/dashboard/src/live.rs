@@ -91,6 +91,11 @@ fn hash(project: &Project) -> u64 {
         let state = file.metadata().map(|it| (it.len(), it.modified().ok()));
         state.ok().hash(&mut hasher);
     }
+    project
+        .dashboard
+        .backlogs
+        .version(&project.root)
+        .hash(&mut hasher);
     project.root.is_dir().hash(&mut hasher);
     hasher.finish()
 }

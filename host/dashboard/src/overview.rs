@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ralph_model::{Backlog, BacklogFileSpec};
+use ralph_model::{Backlog, BacklogOrigin};
 use serde_json::{Value, json};
 
 use crate::imported;
@@ -34,14 +34,14 @@ pub(crate) fn view(project: &Project) -> Value {
     })
 }
 
-fn backlog_summary(project: &Project, origin: &BacklogFileSpec, backlog: &Backlog) -> Value {
+fn backlog_summary(project: &Project, origin: &BacklogOrigin, backlog: &Backlog) -> Value {
     let mut counts = BTreeMap::<_, u32>::new();
     for (_, bucket) in backlog.buckets() {
         *counts.entry(bucket.to_string()).or_default() += 1;
     }
     json!({
         "title": backlog.title,
-        "path": project.display(&origin.path),
+        "path": origin.place(&project.root),
         "gates": backlog.quality_gates,
         "total": backlog.planned(),
         "counts": counts,

@@ -8,8 +8,7 @@ use ralph_compat::imported_runs::{self, ImportedRun};
 use ralph_compat::story_settings::{StoryPaths, StorySettings};
 use ralph_config::StoryFlags;
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Backlog, BacklogFileSpec, Diagnostic};
-use ralph_util::lock;
+use ralph_model::{Backlog, BacklogOrigin, Diagnostic};
 use ralph_workspace::ConfinedFiles;
 
 use crate::dashboard::Dashboard;
@@ -103,12 +102,10 @@ impl<'a> Project<'a> {
     pub(crate) fn backlog_paths(&self, recent: &[Run]) -> Vec<PathBuf> {
         let usual = self.settings.iter().flat_map(StorySettings::find_prds);
         let mut paths = Vec::from_iter(usual.flatten());
-        paths.extend(last_backlog(recent).map(|it| it.path.clone()));
-        paths.extend(
-            lock(&self.dashboard.found_backlogs)
-                .get(&self.root)
-                .cloned(),
-        );
+        let found = self.dashboard.backlogs.origin(&self.root);
+        for origin in last_backlog(&self.root, recent).into_iter().chain(&found) {
+            paths.extend(origin.path().map(|path| self.root.join(path)));
+        }
         paths.sort();
         paths.dedup();
         paths
@@ -118,18 +115,14 @@ impl<'a> Project<'a> {
     pub(crate) fn backlog(
         &self,
         recent: &[Run],
-    ) -> Result<Option<(BacklogFileSpec, Backlog)>, Diagnostic> {
+    ) -> Result<Option<(BacklogOrigin, Backlog)>, Diagnostic> {
         if !self.root.exists() {
             return Ok(None);
         }
-        let read = self
-            .dashboard
-            .backend
-            .read_backlog(&self.root, last_backlog(recent))?;
-        if let Some((origin, _)) = &read {
-            lock(&self.dashboard.found_backlogs).insert(self.root.clone(), origin.path.clone());
-        }
-        Ok(read)
+        let Dashboard {
+            backend, backlogs, ..
+        } = self.dashboard;
+        backlogs.read(&**backend, &self.root, last_backlog(&self.root, recent))
     }
 
     /// Returns a path as it is shown: relative to the project, if it lies there.
@@ -167,9 +160,10 @@ impl<'a> Project<'a> {
 }
 
 /// Returns the backlog of the latest build whose backlog is still there.
-fn last_backlog(recent: &[Run]) -> Option<&BacklogFileSpec> {
+fn last_backlog<'a>(root: &Path, recent: &'a [Run]) -> Option<&'a BacklogOrigin> {
     let specs = recent
         .iter()
         .filter_map(|run| run.summary.details.workflow.backlog());
-    specs.map(|spec| &spec.origin).find(|it| it.path.exists())
+    let exists = |origin: &&BacklogOrigin| origin.path().is_none_or(|it| root.join(it).exists());
+    specs.map(|spec| &spec.origin).find(exists)
 }

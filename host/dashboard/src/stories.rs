@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use ralph_model::{Bucket, Status, Story};
 use serde_json::{Value, json};
 
+use crate::dashboard::Dashboard;
 use crate::error::Refusal;
 use crate::metrics::History;
 use crate::paging::Window;
@@ -76,16 +77,18 @@ fn stories_in_progress(recent: &[Run]) -> BTreeMap<&str, Timestamp> {
 
 /// Reopens a story, unless it is done and a build would mark it so again.
 pub(crate) fn reopen(project: &Project, id: &str) -> Result<String, Refusal> {
+    let Dashboard {
+        backend, backlogs, ..
+    } = project.dashboard;
     let recent = project.recent_runs();
     let (origin, backlog) = project.backlog(&recent)?.ok_or(Refusal::NoBacklog)?;
     let is_done = |story: &Story| story.id == id && story.status == Status::Done;
     if is_guarded(&recent) && backlog.stories.iter().any(is_done) {
         return Err(Refusal::BuildUnfinished);
     }
-    Ok(project
-        .dashboard
-        .backend
-        .reopen(&project.root, &origin, id)?)
+    let answer = backend.reopen(&project.root, &origin, id)?;
+    backlogs.forget(&project.root);
+    Ok(answer)
 }
 
 /// Whether the latest build would undo the reopening of a story that is done.

@@ -1,6 +1,7 @@
 //! A backlog file, as its tracker reads and changes it.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use ralph_model::ports::{BacklogReading, Plugins};
 use ralph_model::text::{FileEncoding, list};
@@ -10,7 +11,7 @@ use ralph_model::{Backlog, BacklogFileSpec, Bucket, Diagnostic, Halt, Status, St
 #[derive(Clone)]
 pub(crate) struct BacklogFile {
     pub bytes: Vec<u8>,
-    pub backlog: Backlog,
+    pub backlog: Arc<Backlog>,
 }
 
 impl BacklogFile {
@@ -56,7 +57,10 @@ impl<'a> Tracker<'a> {
         Ok(match reading {
             BacklogReading::Backlog(backlog) => match backlog.defect() {
                 Some(defect) => Parsed::Invalid(defect),
-                None => Parsed::Valid(BacklogFile { bytes, backlog }),
+                None => Parsed::Valid(BacklogFile {
+                    bytes,
+                    backlog: Arc::new(backlog),
+                }),
             },
             BacklogReading::OtherFormat => Parsed::Invalid("it is no longer a backlog".to_owned()),
             BacklogReading::Invalid(error) => Parsed::Invalid(error),
@@ -126,7 +130,7 @@ pub fn unfinished_reason(backlog: &Backlog) -> Option<Diagnostic> {
     );
     describe(
         &[Bucket::Ready],
-        "set aside in this run, which the file cannot show",
+        "set aside in this run, which the backlog cannot show",
     );
     describe(&[Bucket::Active], "marked as in progress");
     let has_stages = backlog.unfinished().any(|story| story.stage.is_some());

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use ralph_model::checkout::{WorkerEnv, WorkerFactory};
-use ralph_model::{Assignment, CounterStep, Diagnostic, Halt, Status, Step, WorkerId};
+use ralph_model::{Assignment, CounterStep, Diagnostic, Halt, Step, WorkerId};
 use tracing::{Dispatch, Span, debug, dispatcher, warn};
 
 use crate::state::{SharedState, WorkerState};
@@ -84,10 +84,16 @@ fn next_worker(
     if let Some(unfinished) = parent.request(|it| it.take_unfinished_worker(is_ours)) {
         return Ok(Some(unfinished));
     }
-    let Some(assignment) = source.next_assignment(parent)? else {
-        return Ok(None);
+    let assignment = loop {
+        let Some(assignment) = source.next_assignment(parent)? else {
+            return Ok(None);
+        };
+        parent.may_begin_work()?;
+        match &assignment {
+            Assignment::Story { story, .. } if !parent.backlog(|it| it.claim(story))? => {}
+            _ => break assignment,
+        }
     };
-    parent.may_begin_work()?;
     let workflow = parent.workflow();
     let mut counters = parent.state().path.counters.clone();
     if let (Some(repeat), Assignment::Story { .. }) = (&workflow.repeat, &assignment) {
@@ -108,7 +114,7 @@ fn next_worker(
     };
     parent.append(started, None)?;
     if let Assignment::Story { story, .. } = &assignment {
-        parent.backlog(|backlog| backlog.mark(story, Status::InProgress, None))?;
+        parent.backlog(|backlog| backlog.mark_begun(story))?;
     }
     Ok(Some((number, state)))
 }

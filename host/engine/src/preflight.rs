@@ -117,7 +117,7 @@ fn is_about_refusals(lead: &mut Worker) -> Result<bool, Halt> {
 
 /// Returns the backlog's text without the checks' commands, which say nothing about the task.
 fn backlog_without_checks(lead: &mut Worker) -> Result<String, Halt> {
-    let mut backlog = lead.backlog(|backlog| Ok(backlog.read()?.text()))?;
+    let mut backlog = lead.backlog(|backlog| backlog.text())?;
     for check in &lead.workflow().checks {
         let as_json = serde_json::to_string(&check.command)?;
         backlog = backlog.replace(&as_json, "").replace(&check.command, "");

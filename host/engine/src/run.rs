@@ -4,16 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ralph_model::checkout::{Destination, WorkerEnv, WorkerFactory};
-use ralph_model::ports::{Clock, Inbox, Journal, Observer, Plugins, ProjectFiles, Turns};
-use ralph_model::text::headline;
+use ralph_model::ports::{
+    Clock, Inbox, Journal, Observer, Plugins, ProjectFiles, Turns, WorkSource,
+};
+use ralph_model::text::{headline, list};
 use ralph_model::{
-    Ending, Halt, RUN_FORMAT, RunId, RunResult, Setup, Step, Stored, Story, WorkerId, Workflow,
+    BacklogOrigin, BacklogSpec, Ending, Halt, RUN_FORMAT, RunId, RunResult, Setup, Step, Stored,
+    Story, WorkerId, Workflow,
 };
 use serde_json::Value;
 use tracing::{Span, debug, info_span, warn};
 
 use crate::context::Context;
-use crate::coordinator::{BacklogCache, Coordinator, Recorder};
+use crate::coordinator::{BacklogCache, Coordinator, FileCache, Recorder, SourceCache};
 use crate::integrate::{delivery, finish};
 use crate::merge_queue::MergeQueue;
 use crate::state::State;
@@ -42,6 +45,8 @@ pub struct Ports {
     pub destination: Box<dyn Destination>,
     /// Whether the backlog's file goes into the stories' commits.
     pub commits_backlog: bool,
+    /// The work source, which a workflow that has one needs.
+    pub source: Option<Arc<dyn WorkSource>>,
     /// The lead's agents, checks and checkout.
     pub lead: WorkerEnv,
     /// Opens checkouts for numbered workers. Without one, there are none.
@@ -150,6 +155,7 @@ impl Run {
         let ending = drive(lead, iterations).unwrap_or_else(|halt| ending_for(lead, halt));
         debug!(result = %ending.result, "the run is stopping");
         lead.report_incidents()?;
+        report_pending_items(lead)?;
         // Waits for the display's unfinished AI summaries, and records their cost.
         lead.request(|coordinator| coordinator.recorder.count_summaries(true))?;
         if ending.result == RunResult::Success {
@@ -175,6 +181,9 @@ impl Run {
 
 /// Starts the coordinator, and returns the lead worker.
 fn assemble(run: RunId, workflow: Workflow, ports: Ports, state: State) -> Worker {
+    let backlog = workflow
+        .backlog()
+        .and_then(|spec| backlog_cache(spec, &ports, &state));
     let context = Arc::new(Context {
         run,
         plugins: ports.plugins,
@@ -189,16 +198,6 @@ fn assemble(run: RunId, workflow: Workflow, ports: Ports, state: State) -> Worke
         queue: MergeQueue::default(),
         factory: ports.factory,
     });
-    let backlog = workflow.backlog().map(|spec| {
-        let project = context.project_files.absolute("".as_ref());
-        let path = context.project_files.absolute(&spec.origin.path);
-        // Numbered workers get copies even where the lead works in place.
-        let only_workers_edit =
-            spec.has_workers() && state.lead.iteration().is_none() && path.starts_with(project);
-        // Whether agents can write the user's own file, so that no edit of it can be trusted.
-        let is_exposed = !only_workers_edit && !ports.lead.tree.has_copy_of(&spec.origin.path);
-        BacklogCache::new(spec.origin.clone(), spec.rejected_dir.clone(), is_exposed)
-    });
     let recorder = Recorder::new(Arc::clone(&context), state.shared);
     let seed = WorkerSeed {
         id: WorkerId::Lead,
@@ -209,6 +208,31 @@ fn assemble(run: RunId, workflow: Workflow, ports: Ports, state: State) -> Worke
         thread_main: graph::do_assignment,
     };
     Worker::new(seed, ports.lead)
+}
+
+/// Makes the coordinator's cache of the backlog.
+fn backlog_cache(spec: &BacklogSpec, ports: &Ports, state: &State) -> Option<BacklogCache> {
+    let files = &ports.project_files;
+    // Whether agents can write the user's own backlog, so that no edit of it can be trusted.
+    let is_exposed = spec.origin.path().is_some_and(|path| {
+        let is_in_project = files
+            .absolute(path)
+            .starts_with(files.absolute("".as_ref()));
+        // Numbered workers get copies even where the lead works in place.
+        let only_workers_edit =
+            spec.has_workers() && state.lead.iteration().is_none() && is_in_project;
+        !only_workers_edit && !ports.lead.tree.has_copy_of(path)
+    });
+    Some(match spec.origin.clone() {
+        BacklogOrigin::File(file) => {
+            let cache = FileCache::new(file, spec.rejected_dir.clone(), is_exposed);
+            BacklogCache::File(Box::new(cache))
+        }
+        BacklogOrigin::Source(source) => {
+            let cache = SourceCache::new(source, ports.source.clone()?, is_exposed);
+            BacklogCache::Source(Box::new(cache))
+        }
+    })
 }
 
 /// Prepares the lead's checkout for the snapshot of a resumption. In place, that has to tell the
@@ -254,6 +278,7 @@ fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
         let label = format!("unchecked-{}", lead.state().path.entry);
         commits::withdraw(lead, &label, "were never accepted")?;
     }
+    lead.backlog(|backlog| backlog.close())?;
     Ok(ending)
 }
 
@@ -293,6 +318,16 @@ fn ending_for(lead: &mut Worker, halt: Halt) -> Ending {
         Halt::Failed(_) | Halt::Plugin { .. } => RunResult::Failure,
     };
     Ending::from_diagnostic(result, halt.into())
+}
+
+/// Says which items the work source may still have wrong, as the run stops.
+fn report_pending_items(lead: &mut Worker) -> Result<(), Halt> {
+    let ids = lead.shared(|shared| list(shared.source.pending()));
+    if ids.is_empty() {
+        return Ok(());
+    }
+    let text = format!("the work source gets the status of {ids} when this run is carried on");
+    lead.record(Step::Notice { text })
 }
 
 /// Puts the steering that reached no agent into the receipt.

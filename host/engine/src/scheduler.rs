@@ -61,6 +61,11 @@ fn begin_iteration(lead: &mut Worker, iterations: &Iterations<'_>) -> Result<Opt
         Next::Iteration(story) => {
             // The checks run first, since the prompt says which of them fail.
             CheckRunner::new(lead).run()?;
+            if let Some((story, _)) = story.as_deref()
+                && !lead.backlog(|backlog| backlog.claim(story))?
+            {
+                return Ok(None);
+            }
             let number = lead.shared(|shared| shared.history.ended()) + 1;
             item::begin(lead, number, story.map(|story| *story))?;
             lead.backlog(|backlog| backlog.hold_open_stories())?;

@@ -91,11 +91,12 @@ impl Story {
 }
 
 /// A new status for one story, for its tracker to write.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StoryUpdate {
     /// The new status.
     pub status: Status,
     /// The spelling to use, when an earlier status is being put back.
+    #[serde(rename = "word")]
     pub raw_status: Option<String>,
     /// Why the story needs a person.
     pub reason: Option<String>,
@@ -103,7 +104,52 @@ pub struct StoryUpdate {
     pub at: String,
 }
 
-/// The content of a backlog's file, as its tracker reads it.
+impl StoryUpdate {
+    /// Makes an update with no spelling or reason.
+    pub fn new(status: Status, at: Timestamp) -> Self {
+        Self {
+            status,
+            raw_status: None,
+            reason: None,
+            at: format!("{at:.3}"),
+        }
+    }
+
+    /// Makes the update that puts back the status that `story` has, as it was spelled.
+    pub fn restoring(story: &Story, at: Timestamp) -> Self {
+        Self {
+            raw_status: story.raw_status.clone(),
+            ..Self::new(story.status, at)
+        }
+    }
+
+    /// Makes the update that undoes the taking of a story. One that had been abandoned in progress
+    /// becomes open.
+    pub fn reopening(story: &Story, at: Timestamp) -> Self {
+        match story.status {
+            Status::InProgress => Self::new(Status::Open, at),
+            _ => Self::restoring(story, at),
+        }
+    }
+
+    /// Changes a story as its backlog would.
+    pub fn apply_to(&self, story: &mut Story) {
+        story.status = self.status;
+        story.raw_status.clone_from(&self.raw_status);
+        story.reason.clone_from(&self.reason);
+    }
+}
+
+/// An update that a work source is to get.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ItemChange {
+    /// The update.
+    pub update: StoryUpdate,
+    /// Whether it is sent even if somebody else has taken or finished the item by then.
+    pub is_forced: bool,
+}
+
+/// The stories of a backlog, as its tracker or work source reads them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Backlog {
     /// The name of the whole piece of work.
@@ -119,6 +165,10 @@ pub struct Backlog {
     /// What the tracker has found odd in the file.
     #[serde(rename = "warnings")]
     pub remarks: Vec<String>,
+    /// Whether a work source has listed the stories. Their ids then never change, and one that is
+    /// in progress is somebody's until they release it.
+    #[serde(skip)]
+    pub is_from_source: bool,
 }
 
 /// The group under which a story is shown. It follows from the status and the dependencies.
@@ -197,8 +247,11 @@ impl Backlog {
     ) -> Option<&Story> {
         let is_unblocked = self.unblocked();
         let can_be_taken = |story: &&Story| {
-            let is_resumed = self.resumes_in_progress && story.status == Status::InProgress;
-            let is_admitted = is_resumed || eligibility.admits(story, now);
+            let is_admitted = match story.status {
+                Status::InProgress if self.is_from_source => false,
+                Status::InProgress if self.resumes_in_progress => true,
+                _ => eligibility.admits(story, now),
+            };
             is_admitted && !story.is_settled() && is_unblocked(story) && !is_set_aside(story)
         };
         let rank = |story: &Story| story.priority.unwrap_or(f64::INFINITY);
@@ -323,7 +376,8 @@ impl Backlog {
         let by_title: HashMap<_, _> = stories.map(|it| (it.title.as_str(), it)).collect();
         move |earlier| {
             let same_id = by_id.get(earlier.id.as_str()).copied();
-            let is_position = earlier.id.bytes().all(|byte| byte.is_ascii_digit());
+            let is_number = earlier.id.bytes().all(|byte| byte.is_ascii_digit());
+            let is_position = is_number && !self.is_from_source;
             if !is_position || same_id.is_some_and(|story| story.title == earlier.title) {
                 return same_id;
             }

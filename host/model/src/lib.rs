@@ -40,14 +40,16 @@ mod tool_call;
 mod tools;
 mod tree;
 mod usage;
+mod work_source;
 mod worker;
 mod workflow;
 
 pub use agent::{Channel, Event, Exit, Failure, FailureKind, Reset, Session};
 pub use backlog::{
-    BACKLOG_LIMIT, Backlog, Bucket, Eligibility, STORY_LIMIT, Status, Story, StoryUpdate,
+    BACKLOG_LIMIT, Backlog, Bucket, Eligibility, ItemChange, STORY_LIMIT, Status, Story,
+    StoryUpdate,
 };
-pub use backlog_origin::BacklogFileSpec;
+pub use backlog_origin::{BacklogFileSpec, BacklogOrigin, WorkSourceSpec};
 pub use cost_estimator::CostEstimator;
 pub use counters::{BudgetState, Counter, CounterSpec, CounterStep, CounterValues};
 pub use event_summary::EventSummary;

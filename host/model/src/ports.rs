@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::checkout::{FileReading, ReadRequest};
+pub use crate::work_source::{Page, SourceError, WorkSource};
 use crate::{
     Agent, Answer, AttemptFailure, Backlog, BacklogFileSpec, ChangedFile, Check, CheckReport,
     Choice, CommitResult, Counter, Diagnostic, Edge, Event, Finding, Halt, Message, Outcome, Patch,

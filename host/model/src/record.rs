@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Assignment, Audit, Candidate, CheckReport, Commit, CommitId, CounterValues, Diagnostic, Doubt,
-    Failure, Finding, Fingerprint, Message, NewTests, Outcome, PhaseName, PluginInfo,
-    ReceiptSection, Recovery, Review, RunId, Session, Shelf, SnapshotId, Stored, Story, TreeReport,
-    Usage, WatchdogVerdict,
+    Failure, Finding, Fingerprint, ItemChange, Message, NewTests, Outcome, PhaseName, PluginInfo,
+    ReceiptSection, Recovery, Review, RunId, Session, Shelf, SnapshotId, Status, Stored, Story,
+    StoryId, TreeReport, Usage, WatchdogVerdict,
 };
 
 /// The version of a run's directory: its journal and everything that the journal refers to.
@@ -148,6 +148,41 @@ pub enum Step {
         /// The blob that holds the content.
         blob: String,
     },
+    /// The work source is about to be asked for an item.
+    ClaimStarted {
+        /// The item, as it was listed.
+        story: Story,
+    },
+    /// It is known whether the run has got an item that it asked for.
+    ClaimEnded {
+        /// The item's id.
+        id: StoryId,
+        /// Whether the item is now the run's.
+        won: bool,
+    },
+    /// The run has given up its claim on an item that it has not finished.
+    ClaimReleased {
+        /// The item's id.
+        id: StoryId,
+        /// The update that the work source is to get, unless the claim never took effect.
+        change: Option<ItemChange>,
+    },
+    /// The work source is to get an update, in place of any earlier one for that item.
+    UpdateDue {
+        /// The item's id.
+        id: StoryId,
+        /// The update.
+        change: ItemChange,
+    },
+    /// The work source has got the update of an item, or no longer needs it.
+    UpdateSent {
+        /// The item's id.
+        id: StoryId,
+        /// The status with which the source then listed the item, if it was asked.
+        listed_as: Option<Status>,
+    },
+    /// The worker gives up its story, which somebody else took while the run was stopped.
+    StoryLost,
     /// A worker has begun an iteration of a loop, or at a story.
     IterationStarted {
         /// The iteration's number within the run.
@@ -514,6 +549,11 @@ impl Step {
                 | Self::AttemptEnded { .. }
                 | Self::EffectIntended { .. }
                 | Self::BacklogRead { .. }
+                | Self::ClaimStarted { .. }
+                | Self::ClaimEnded { .. }
+                | Self::ClaimReleased { .. }
+                | Self::UpdateDue { .. }
+                | Self::UpdateSent { .. }
                 | Self::Landing { .. }
                 | Self::Committed { .. }
                 | Self::ChangesDelivered { .. }

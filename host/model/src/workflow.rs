@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, BacklogFileSpec, Budget, Check, Contract, CounterSpec, CounterStep, CounterValues, Edge,
-    Eligibility, Phase, PhaseName, PluginUse, SandboxSettings, WatchdogSettings, WorkPhase,
-    WorktreeSettings,
+    Agent, BacklogFileSpec, BacklogOrigin, Budget, Check, Contract, CounterSpec, CounterStep,
+    CounterValues, Edge, Eligibility, Phase, PhaseName, PluginUse, SandboxSettings,
+    WatchdogSettings, WorkPhase, WorkSourceSpec, WorktreeSettings,
 };
 
 /// What a run is to do, and within which limits.
@@ -151,7 +151,7 @@ pub struct Repeat {
 pub struct BacklogSpec {
     /// Where the backlog is, and which plugin reads it.
     #[serde(flatten)]
-    pub origin: BacklogFileSpec,
+    pub origin: BacklogOrigin,
     /// Which stories may be taken.
     pub eligibility: Eligibility,
     /// How many iterations at a story may fail before it is blocked.
@@ -232,7 +232,18 @@ impl Workflow {
 
     /// Returns the backlog's file, if the run builds the stories of one.
     pub fn backlog_file(&self) -> Option<&BacklogFileSpec> {
-        Some(&self.backlog()?.origin)
+        match &self.backlog()?.origin {
+            BacklogOrigin::File(file) => Some(file),
+            BacklogOrigin::Source(_) => None,
+        }
+    }
+
+    /// Returns the work source, if the run builds the items of one.
+    pub fn work_source(&self) -> Option<&WorkSourceSpec> {
+        match &self.backlog()?.origin {
+            BacklogOrigin::Source(spec) => Some(spec),
+            BacklogOrigin::File(_) => None,
+        }
     }
 
     /// Returns the backlog's settings, for changing.
@@ -273,10 +284,7 @@ impl Workflow {
         let plugins = guards.chain(self.work_phases().flat_map(WorkPhase::plugins));
         let mut names: BTreeSet<_> = plugins.map(|plugin| plugin.name.as_str()).collect();
         names.extend(self.agents().map(|agent| agent.adapter.as_str()));
-        names.extend(
-            self.backlog()
-                .map(|backlog| backlog.origin.tracker.as_str()),
-        );
+        names.extend(self.backlog().map(|backlog| backlog.origin.plugin()));
         names
     }
 

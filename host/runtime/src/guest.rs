@@ -21,7 +21,6 @@ use crate::wasi;
 pub(crate) enum Subject<'a> {
     Adapter(&'a mut dyn AttemptHost),
     Parser,
-    #[allow(dead_code, reason = "nothing calls a work source yet")]
     WorkSource(&'a dyn ServiceHost),
     Observer(&'a dyn ServiceHost),
     Policy(&'a mut dyn PhaseHost),

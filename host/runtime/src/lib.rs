@@ -28,6 +28,7 @@ mod runtime;
 mod service;
 mod usage;
 mod wasi;
+mod work_source;
 
 pub use attempt::{
     AttemptHost, CallError, HttpRequest, ProcessId, ProcessOutput, ProgramRequest, ResponseHead,
@@ -42,3 +43,4 @@ pub use plugin::{Defect, INTERFACE_VERSION, Plugin, ReadError};
 pub use runtime::{Runtime, SetupError};
 pub use service::{ProgramOutput, ServiceError, ServiceHost, ServiceRequest, ServiceResponse};
 pub use usage::{Overage, UsageReports};
+pub use work_source::SourcePlugin;

@@ -49,7 +49,7 @@ fn fan_out(phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
 }
 
 /// Parses one line of a backlog: `ID STATUS DEPENDENCY...`.
-fn parse_story(line: &str) -> Option<Story> {
+pub(crate) fn parse_story(line: &str) -> Option<Story> {
     let mut words = line.split_whitespace().map(String::from);
     let id = words.next()?;
     Some(Story {

@@ -13,6 +13,7 @@ use ralph_model::{CommitId, Halt, Message, Record, WorkerId, Workflow};
 use crate::fault::Fault;
 use crate::paths::{INSTALLED, file_key, is_in_project};
 use crate::repository::{Files, Repository, StoredCommit, copy_file};
+use crate::source::BoardState;
 
 /// The real time for which a script may wait for a record, before its test fails.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -53,6 +54,8 @@ pub(crate) struct MachineState {
     pub blobs: BTreeMap<String, Vec<u8>>,
     /// The messages that the user has sent to the run, oldest first.
     pub inbox: Vec<Message>,
+    /// What the work source holds, if the run has one.
+    pub board: BoardState,
     /// The time on the clock.
     pub now: Timestamp,
     /// The length of each sleep of the run's.

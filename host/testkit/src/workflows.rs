@@ -1,8 +1,8 @@
 //! Builders of small workflows, and the names of the test doubles that serve as their plugins.
 
 use ralph_model::{
-    Agent, BacklogFileSpec, BacklogSpec, Chain, Check, Contract, CounterSpec, Edge, Eligibility,
-    Phase, PluginUse, Repeat, WorkPhase, Workflow,
+    Agent, BacklogFileSpec, BacklogOrigin, BacklogSpec, Chain, Check, Contract, CounterSpec, Edge,
+    Eligibility, Phase, PluginUse, Repeat, WorkPhase, Workflow,
 };
 
 /// The backlog's path. Each of its lines is `ID STATUS DEPENDENCY...`.
@@ -118,7 +118,7 @@ pub fn pipeline(phases: Vec<(&str, WorkPhase)>) -> Workflow {
 /// at a time.
 pub fn build(jobs: u32, phases: Vec<(&str, WorkPhase)>) -> Workflow {
     let backlog = BacklogSpec {
-        origin: BacklogFileSpec::new("lines", BACKLOG),
+        origin: BacklogOrigin::File(BacklogFileSpec::new("lines", BACKLOG)),
         eligibility: Eligibility::default(),
         max_failures: MAX_FAILURES,
         jobs,

@@ -16,6 +16,7 @@ use crate::machine::Machine;
 use crate::paths::PROJECT;
 use crate::repository::Files;
 use crate::scripts::{AgentScript, Attempt, CheckScript, Scripts};
+use crate::source::Board;
 use crate::user::User;
 
 /// A project in memory, with one run. Clones share the project and the run's journal.
@@ -71,6 +72,11 @@ impl World {
     /// Returns the user, through whom a test sets the project up and looks at the results.
     pub fn user(&self) -> User {
         User(Arc::clone(&self.machine))
+    }
+
+    /// Returns the work source, which the run uses if its workflow names one.
+    pub fn board(&self) -> Board {
+        Board(Arc::clone(&self.machine))
     }
 
     /// Returns the workflow, for a change that applies from the next [`Self::run`] on.
@@ -161,6 +167,7 @@ impl World {
             project_files: self.files_of(None),
             destination: Box::new(self.user()),
             commits_backlog: commits && self.user().has_committed_backlog(),
+            source: Some(Arc::new(self.board())),
             lead: self.open(WorkerId::Lead, checkout)?,
             factory: Some(Arc::new(self.clone())),
         })

@@ -99,6 +99,9 @@ fn open(
         run: disk::file_name(run_dir),
         own_files: artifacts.chain(hidden).collect(),
         backlog: workflow.backlog_file().and_then(|it| locate(&it.path)),
+        source_folder: workflow
+            .work_source()
+            .and_then(|it| locate(it.folder.as_ref()?)),
         protected: protected.iter().filter_map(|it| locate(it)).collect(),
         prefix: repository.prefix(),
         files: ConfinedFiles::open(&repository.root)?,

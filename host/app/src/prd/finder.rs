@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ralph_config::{Configuration, Flags};
 use ralph_engine::locate_error;
 use ralph_model::text::{headline, list};
-use ralph_model::{BacklogFileSpec, Diagnostic, Interface};
+use ralph_model::{BacklogFileSpec, BacklogOrigin, Diagnostic, WorkSourceSpec};
 use ralph_process::real_path;
 use tracing::debug;
 
@@ -18,8 +18,9 @@ use crate::app::App;
 pub struct PrdFinder<'a> {
     app: &'a App,
     configuration: Configuration,
-    trackers: Vec<Format<'a>>,
-    /// The tracker that the user has named.
+    /// The trackers and the work sources.
+    formats: Vec<Format<'a>>,
+    /// The one that the user has named.
     chosen: Option<Format<'a>>,
 }
 
@@ -28,11 +29,10 @@ impl<'a> PrdFinder<'a> {
     pub fn new(app: &'a App, flags: &Flags, tracker: Option<&str>) -> Result<Self, Diagnostic> {
         let mut configuration = Configuration::read_deferring_errors(&app.project, flags)?;
         let configured = configuration.chosen_tracker()?;
-        let plugins = app.runtime.catalog().plugins();
-        let trackers = plugins.filter(|it| it.interfaces.contains(&Interface::Tracker));
+        let formats = app.runtime.catalog().plugins().map(Format::of);
         let mut finder = Self {
             app,
-            trackers: trackers.map(Format::of).collect(),
+            formats: formats.filter(|it| it.is_tracker || it.is_source).collect(),
             configuration,
             chosen: None,
         };
@@ -57,31 +57,47 @@ impl<'a> PrdFinder<'a> {
             return Ok(usual);
         }
         let mut found = BTreeSet::new();
-        let formats = self.chosen.map_or(self.trackers.clone(), |it| vec![it]);
+        let formats = self.chosen.map_or(self.formats.clone(), |it| vec![it]);
         for format in formats {
             let places = format.places_in(&self.app.project.root).into_iter();
-            let is_backlog = |path: &PathBuf| self.chosen.is_some() || self.takes(format, path);
-            found.extend(places.filter(|path| path.is_file() && is_backlog(path)));
+            found.extend(places.filter(|path| match path.is_dir() {
+                true => format.is_source && (self.chosen.is_some() || self.lists(format, path)),
+                false => format.is_tracker && (self.chosen.is_some() || self.takes(format, path)),
+            }));
         }
         debug!(?found, "looked for backlogs at the manifests' locations");
-        Ok(if found.is_empty() {
-            usual
-        } else {
-            Vec::from_iter(found)
-        })
+        Ok(
+            if found.is_empty() && self.chosen.is_none_or(|it| it.is_tracker) {
+                usual
+            } else {
+                Vec::from_iter(found)
+            },
+        )
     }
 
     /// Returns the path of the named PRD, or else of the project's. If the project has several, a
-    /// person chooses; if none is there to ask, it is the only one that has work left.
-    pub fn locate(&self, named: Option<&Path>) -> Result<PathBuf, Diagnostic> {
-        if let Some(path) = named {
-            return Ok(real_path(path));
+    /// person chooses; if none is there to ask, it is the only one that has work left. Returns
+    /// `None` if the user has chosen a service, which has no path.
+    pub fn locate(&self, named: Option<&Path>) -> Result<Option<PathBuf>, Diagnostic> {
+        match named.map(real_path) {
+            Some(path) => Ok(Some(self.folder_for(&path).unwrap_or(path))),
+            None if self.service().is_some() => Ok(None),
+            None => self.choose().and_then(|path| self.locate(Some(&path))),
         }
+    }
+
+    fn choose(&self) -> Result<PathBuf, Diagnostic> {
         let app = self.app;
         let found = self.find()?;
         let names: Vec<_> = found.iter().map(|path| app.relative(path)).collect();
         let mut found: Vec<_> = found.iter().map(|path| real_path(path)).collect();
-        if found.is_empty() {
+        if let Some(format) = self.chosen.filter(|_| found.is_empty()) {
+            let message = format!(
+                "this project has no backlog where `{}` looks for one",
+                format.name
+            );
+            return Err(Diagnostic::new(message, "Name it with `--prd PATH`."));
+        } else if found.is_empty() {
             return Err(Diagnostic::new(
                 format!("there is no PRD in `{}`", app.project.root.display()),
                 "Have one written with `ralph prd \"what to build\"`, or name yours with \
@@ -101,51 +117,143 @@ impl<'a> PrdFinder<'a> {
 
     /// Reads the first of the project's backlogs that has work left, or else the first of all.
     pub fn read_any(&self) -> Result<Option<Prd>, Diagnostic> {
+        if self.service().is_some() {
+            return self.read(None).map(Some);
+        }
         let found = self.find()?;
         let mut unfinished = found
             .iter()
             .filter(|it| found.len() > 1 && !self.is_finished(it));
         let path = unfinished.next().or(found.first());
-        path.map(|path| self.read(path)).transpose()
+        let read = |path: &PathBuf| self.read(self.locate(Some(path))?.as_deref());
+        path.map(read).transpose()
     }
 
-    /// Reads the PRD at `path`, with the chosen tracker or else the first that takes it.
-    pub fn read(&self, path: &Path) -> Result<Prd, Diagnostic> {
+    /// Reads the backlog that [`Self::locate`] has found, with the chosen plugin or else the first
+    /// that takes it.
+    pub fn read(&self, path: Option<&Path>) -> Result<Prd, Diagnostic> {
+        if let Some(file) = path.filter(|path| !path.is_dir()) {
+            return self.read_file(file);
+        }
+        let sources = self.formats.iter().copied().filter(|it| it.is_source);
+        let mut sources =
+            Vec::from_iter(sources.filter(|it| path.is_some_and(|path| it.is_usual_place(path))));
+        if sources.len() > 1 {
+            sources.sort_by_cached_key(|it| !path.is_some_and(|path| self.lists(*it, path)));
+        }
+        match self.chosen.or(sources.first().copied()) {
+            Some(format) if format.is_source => self.read_source(format, path),
+            _ => Err(self.unsupported(
+                path.unwrap_or(&self.app.project.root),
+                "it is a folder, and no work source has been chosen for it",
+            )),
+        }
+    }
+
+    fn read_source(&self, format: Format<'_>, folder: Option<&Path>) -> Result<Prd, Diagnostic> {
+        let origin = BacklogOrigin::Source(self.source_spec(format, folder)?);
+        Prd::read(self.app, origin, &self.configuration.sandbox())
+    }
+
+    fn read_file(&self, path: &Path) -> Result<Prd, Diagnostic> {
         let bytes = file::content(self.app, path)?;
         if let Some(format) = self.chosen {
-            let origin = self.spec(format, path)?;
-            let backlog = file::parse(self.app, &origin, &bytes)?;
-            return Ok(Prd { origin, backlog });
+            if !format.is_tracker {
+                let message = format!("the work source `{}` reads no single file", format.name);
+                let hint = "Leave out `--prd`, or give it the source's folder.";
+                return Err(Diagnostic::new(message, hint));
+            }
+            return Prd::parse(self.app, &self.spec(format, path)?, &bytes);
         }
-        for format in offer_order(&self.trackers, path) {
-            let origin = self.spec(format, path)?;
-            if let Some(backlog) = file::offer(self.app, &origin, false, &bytes)? {
+        for format in offer_order(&self.formats, path) {
+            let spec = self.spec(format, path)?;
+            if let Some(backlog) = file::offer(self.app, &spec, false, &bytes)? {
                 debug!(tracker = format.name, "chose a tracker");
+                let origin = BacklogOrigin::File(spec);
                 return Ok(Prd { origin, backlog });
             }
         }
-        let message = locate_error(path, "no tracker reads its format");
-        let hint = format!(
-            "Use one of these formats, or install a tracker with `ralph plugin add`. \
-             `--tracker NAME` says which one the file has.\n{}",
-            self.supported()
-        );
-        Err(Diagnostic::new(message, hint))
+        Err(self.unsupported(path, "no tracker reads its format"))
     }
 
-    /// Whether a new run would read the file of an earlier one just as that did, given its tracker.
-    pub(crate) fn agrees_with(&self, earlier: &BacklogFileSpec) -> bool {
-        let format = self.chosen.or_else(|| self.named(&earlier.tracker).ok());
-        let now = format.and_then(|format| self.spec(format, &earlier.path).ok());
-        now.is_some_and(|now| {
-            now.tracker == earlier.tracker
-                && now.settings == earlier.settings
-                && now.companions == earlier.companions
+    fn unsupported(&self, path: &Path, why: &str) -> Diagnostic {
+        let message = locate_error(path, why);
+        let hint = format!(
+            "Use one of these formats, or install a tracker with `ralph plugin add`. \
+             `--tracker NAME` says which one it has.\n{}",
+            self.supported()
+        );
+        Diagnostic::new(message, hint)
+    }
+
+    /// Whether the user has named another plugin than the one that reads this backlog.
+    pub(crate) fn overrides(&self, origin: &BacklogOrigin) -> bool {
+        self.chosen.is_some_and(|it| it.name != origin.plugin())
+    }
+
+    /// Whether a backlog's plugin would now get the settings and companions that it got earlier.
+    pub(crate) fn agrees_with(&self, earlier: &BacklogOrigin) -> bool {
+        let Ok(format) = self.named(earlier.plugin()) else {
+            return false;
+        };
+        match earlier {
+            BacklogOrigin::File(earlier) => self.spec(format, &earlier.path).is_ok_and(|now| {
+                now.settings == earlier.settings && now.companions == earlier.companions
+            }),
+            BacklogOrigin::Source(earlier) => self
+                .source_spec(format, None)
+                .is_ok_and(|now| now.source == earlier.source),
+        }
+    }
+
+    /// Returns the chosen plugin, if it is a work source that needs no folder.
+    fn service(&self) -> Option<Format<'a>> {
+        self.chosen
+            .filter(|it| it.is_source && it.declared.locations.is_empty())
+    }
+
+    /// Returns the folder of the work source that `path` belongs to. A file that merely lies there,
+    /// and that a tracker reads, is a backlog of its own.
+    fn folder_for(&self, path: &Path) -> Option<PathBuf> {
+        let is_own = |format: Format<'_>| {
+            let is_item = match format.is_tracker {
+                true => self.takes(format, path),
+                false => !format.declared.files.is_empty() && format.may_read(path),
+            };
+            let mut trackers = offer_order(&self.formats, path).into_iter();
+            // The user's own tracker keeps even an item's file, as it does against other trackers.
+            let may_keep = |it: &Format<'_>| it.name != format.name && !(is_item && it.is_bundled);
+            !trackers.any(|tracker| may_keep(&tracker) && self.takes(tracker, path))
+        };
+        let formats = self.chosen.map_or(self.formats.clone(), |it| vec![it]);
+        formats.into_iter().find_map(|format| {
+            let folder = format.folder_of(&self.app.project.root, path)?;
+            let belongs = path.is_dir() || self.chosen.is_some() || is_own(format);
+            (path.exists() && belongs).then(|| folder.to_owned())
+        })
+    }
+
+    /// Whether a work source finds items in a folder, or else an error.
+    fn lists(&self, format: Format<'_>, folder: &Path) -> bool {
+        let read = self.read_source(format, Some(folder));
+        !read.is_ok_and(|prd| prd.backlog.stories.is_empty())
+    }
+
+    fn source_spec(
+        &self,
+        format: Format<'_>,
+        folder: Option<&Path>,
+    ) -> Result<WorkSourceSpec, Diagnostic> {
+        let root = &self.app.project.root;
+        Ok(WorkSourceSpec {
+            source: self.configuration.tracker(format.name, self.app)?,
+            folder: folder.map(|it| it.strip_prefix(root).unwrap_or(it).to_owned()),
+            documents: file::documents(root, folder.unwrap_or(root), format),
         })
     }
 
     fn is_finished(&self, path: &Path) -> bool {
-        let read = self.read(path);
+        let read = self.read(Some(path));
         read.is_ok_and(|prd| prd.backlog.unfinished().next().is_none())
     }
 
@@ -155,7 +263,7 @@ impl<'a> PrdFinder<'a> {
             let bytes = file::content(self.app, path)?;
             file::offer(self.app, &self.spec(format, path)?, false, &bytes)
         };
-        format.may_read(path) && !matches!(offer(), Ok(None))
+        format.is_tracker && format.may_read(path) && !matches!(offer(), Ok(None))
     }
 
     fn spec(&self, format: Format<'_>, path: &Path) -> Result<BacklogFileSpec, Diagnostic> {
@@ -168,7 +276,7 @@ impl<'a> PrdFinder<'a> {
         if let Some(refusal) = self.app.runtime.catalog().refusals().get(name) {
             return Err(refusal.clone());
         }
-        let found = self.trackers.iter().find(|format| format.name == name);
+        let found = self.formats.iter().find(|format| format.name == name);
         found.copied().ok_or_else(|| {
             let message = format!("there is no tracker named `{}`", headline(name, 60));
             Diagnostic::new(message, format!("Name one of these.\n{}", self.supported()))
@@ -178,6 +286,6 @@ impl<'a> PrdFinder<'a> {
     /// Lists the formats, with a line for each.
     fn supported(&self) -> String {
         let line = |it: &Format<'_>| format!("  {}: {}", it.name, headline(it.description, 200));
-        Vec::from_iter(self.trackers.iter().map(line)).join("\n")
+        Vec::from_iter(self.formats.iter().map(line)).join("\n")
     }
 }

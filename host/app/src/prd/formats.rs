@@ -1,8 +1,8 @@
-//! Matches paths against what trackers' manifests say of their formats. No plugin is loaded here.
+//! Matches paths against what manifests say of backlogs' formats. No plugin is loaded here.
 
 use std::path::{Path, PathBuf};
 
-use ralph_model::BacklogFormat;
+use ralph_model::{BacklogFormat, Interface};
 use ralph_runtime::Plugin;
 
 /// The format of a plugin whose manifest declares none.
@@ -20,7 +20,9 @@ pub(super) struct Format<'a> {
     pub name: &'a str,
     pub description: &'a str,
     pub declared: &'a BacklogFormat,
-    is_bundled: bool,
+    pub is_tracker: bool,
+    pub is_source: bool,
+    pub is_bundled: bool,
 }
 
 impl<'a> Format<'a> {
@@ -29,6 +31,8 @@ impl<'a> Format<'a> {
             name: &plugin.manifest.name,
             description: &plugin.manifest.description,
             declared: plugin.manifest.backlog.as_ref().unwrap_or(&UNDECLARED),
+            is_tracker: plugin.interfaces.contains(&Interface::Tracker),
+            is_source: plugin.interfaces.contains(&Interface::WorkSource),
             is_bundled: plugin.is_bundled(),
         }
     }
@@ -41,6 +45,16 @@ impl<'a> Format<'a> {
             let mut globs = components(location).rev();
             globs.all(|glob| names.next().is_some_and(|name| matches(glob, &name)))
         })
+    }
+
+    /// Returns the work source's folder that is `path` or holds it, inside the project `root`.
+    pub(super) fn folder_of<'p>(&self, root: &Path, path: &'p Path) -> Option<&'p Path> {
+        let inside = path
+            .ancestors()
+            .take_while(|it| it.starts_with(root) && *it != root);
+        inside
+            .filter(|_| self.is_source)
+            .find(|it| self.is_usual_place(it) && it.is_dir())
     }
 
     /// Whether the manifest allows that the plugin can read a file of this name.
@@ -76,7 +90,7 @@ impl<'a> Format<'a> {
 /// bundled ones, so that a newly bundled format takes no file from them.
 pub(super) fn offer_order<'a>(trackers: &[Format<'a>], path: &Path) -> Vec<Format<'a>> {
     let mut offered = trackers.to_vec();
-    offered.retain(|format| format.may_read(path));
+    offered.retain(|format| format.is_tracker && format.may_read(path));
     offered.sort_by_key(|format| {
         let is_usual_place = format.is_usual_place(path);
         let is_fallback = format.declared.fallback;
@@ -112,6 +126,8 @@ mod tests {
             name,
             description: "",
             declared,
+            is_tracker: true,
+            is_source: false,
             is_bundled: !name.starts_with("users"),
         }
     }

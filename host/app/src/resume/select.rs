@@ -72,7 +72,7 @@ pub(crate) fn select(app: &App, wanted: Wanted<'_>) -> Result<Option<StoredRun>,
                     BuildPlace::AnyWorktree => run.flags.worktree().is_some(),
                     BuildPlace::At(worktree) => run.flags.worktree() == worktree,
                 };
-                if run.prd().is_some() && is_there {
+                if matches!(run.flags.mode, Mode::Stories(_)) && is_there {
                     return Ok(Some(run).filter(|it| !it.is_undone()));
                 }
             }

@@ -18,6 +18,7 @@ use crate::checkout::{CheckoutRequest, RunCheckouts, Target, UserCheckout};
 use crate::frontend::Notice;
 use crate::inbox::FileInbox;
 use crate::logging::RunLog;
+use crate::prd::open_source;
 use crate::run::display::{RunDisplay, RunEnd, RunStart};
 use crate::run::spec::RunSpec;
 use crate::run::workers::{WorkArea, Workers};
@@ -292,6 +293,8 @@ impl<'a> PreparedRun<'a> {
             lead: WorkArea::of(&lead)?,
             copies: checkouts.workers,
         };
+        let workflow = &spec.workflow;
+        let open_source = |source| open_source(app, source, &workflow.sandbox);
         let ports = Ports {
             plugins: app.runtime.clone(),
             clock: Arc::new(app.interrupt.clone()),
@@ -303,6 +306,7 @@ impl<'a> PreparedRun<'a> {
             project_files: Arc::new(ConfinedFiles::open(&checkout.project)?),
             destination: Box::new(checkouts.destination),
             commits_backlog: lead.commits_backlog(),
+            source: workflow.work_source().map(open_source).transpose()?,
             lead: workers.env(None, workers.lead.clone(), Box::new(lead))?,
             factory: Some(Arc::new(workers)),
         };

@@ -172,7 +172,7 @@ fn story_workflow(
         Some(prd) => prd,
         None => {
             let finder = PrdFinder::new(app, configuration.flags(), flags.tracker.as_deref())?;
-            finder.read(&finder.locate(flags.prd.as_deref())?)?
+            finder.read(finder.locate(flags.prd.as_deref())?.as_deref())?
         }
     };
     let prd = (prd.origin, &prd.backlog);

@@ -2,6 +2,7 @@
 //! checkout back to a snapshot. An undo is recorded in the journal, so another can take it back.
 
 mod deliveries;
+mod items;
 
 use std::path::{Path, PathBuf};
 
@@ -149,6 +150,7 @@ pub fn undo(
         shelve_worktrees()?;
         restored
     };
+    items::follow(app, dir, &workflow, [last, point.step])?;
     point_out_unsaved_work(app, &user.root, dir);
     Ok((point, restored))
 }

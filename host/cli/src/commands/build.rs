@@ -73,6 +73,10 @@ fn explain_idleness(plan: &BuildPlan) -> Status {
     }
     let backlog = &plan.prd.backlog;
     let stories = match backlog.stories.len() {
+        0 => {
+            display::note("Nothing to build: the backlog is empty.");
+            return Status::Done;
+        }
         1 => "one story is".to_owned(),
         all => format!("{} are all", count(all, "story")),
     };

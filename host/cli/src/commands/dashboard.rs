@@ -5,11 +5,11 @@ use std::path::Path;
 use ralph_app::prd::{Prd, PrdFinder};
 use ralph_app::{App, StoredRun, loops, messages, runner_of, stop};
 use ralph_compat::loop_dir::LoopDir;
-use ralph_config::{Flags, Mode};
+use ralph_config::{Configuration, Flags, Mode};
 use ralph_dashboard::{Backend, Dashboard, Server};
 use ralph_journal::RunDir;
 use ralph_model::text::headline;
-use ralph_model::{Backlog, BacklogFileSpec, Diagnostic, Message};
+use ralph_model::{Backlog, BacklogOrigin, Diagnostic, Message, SandboxSettings};
 use ralph_workspace::Repository;
 
 use crate::args::DashboardArgs;
@@ -69,11 +69,11 @@ impl Backend for AppBackend {
     fn read_backlog(
         &self,
         project: &Path,
-        last_build: Option<&BacklogFileSpec>,
-    ) -> Result<Option<(BacklogFileSpec, Backlog)>, Diagnostic> {
+        last_build: Option<&BacklogOrigin>,
+    ) -> Result<Option<(BacklogOrigin, Backlog)>, Diagnostic> {
         let app = self.0.for_project(project)?;
         let prd = match last_build {
-            Some(origin) => Some(Prd::read(&app, origin.clone())?),
+            Some(origin) => Some(Prd::read(&app, origin.clone(), &sandbox_settings(&app)?)?),
             None => PrdFinder::by_default(&app)?.read_any()?,
         };
         Ok(prd.map(|prd| (prd.origin, prd.backlog)))
@@ -114,14 +114,20 @@ impl Backend for AppBackend {
     fn reopen(
         &self,
         project: &Path,
-        origin: &BacklogFileSpec,
+        origin: &BacklogOrigin,
         story: &str,
     ) -> Result<String, Diagnostic> {
         let app = self.0.for_project(project)?;
-        Prd::read(&app, origin.clone())?.reopen(&app, story)?;
+        let sandbox = sandbox_settings(&app)?;
+        Prd::read(&app, origin.clone(), &sandbox)?.reopen(&app, &sandbox, story)?;
         let id = headline(story, 100);
         Ok(format!(
             "`{id}` is open again. The next `ralph build` takes it."
         ))
     }
+}
+
+/// The sandbox for a work source's programs. An error elsewhere in the settings is no obstacle.
+fn sandbox_settings(app: &App) -> Result<SandboxSettings, Diagnostic> {
+    Ok(Configuration::read_deferring_errors(&app.project, &Flags::default())?.sandbox())
 }

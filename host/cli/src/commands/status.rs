@@ -58,7 +58,7 @@ impl PrdReport {
     }
 
     fn path(&self) -> String {
-        self.app.relative(&self.build.prd.origin.path)
+        self.build.prd.origin.place(&self.app.project.root)
     }
 
     fn completion(&self) -> String {
@@ -116,11 +116,12 @@ impl PrdReport {
             });
         let questions = self.build.questions.iter();
         let questions = questions.map(|it| json!({ "story": it.story_id(), "question": it.text }));
+        let path = self.build.prd.path(&self.app);
         json!({
-            "project": self.title(), "prd": self.build.prd.origin.path.to_string_lossy(),
+            "project": self.title(), "prd": path.map(|it| it.display().to_string()),
             "stories": Vec::from_iter(stories), "next": self.build.next.as_ref().map(|it| &it.id),
             "questions": Vec::from_iter(questions), "quality_gates": backlog.quality_gates,
-            "warnings": backlog.warnings(), "tracker": self.build.prd.origin.tracker,
+            "warnings": backlog.warnings(), "tracker": self.build.prd.origin.plugin(),
         })
     }
 
@@ -158,7 +159,7 @@ pub(crate) fn status(args: &ReportArgs) -> CommandResult {
         "Ralph progress: {}\nPRD: {}\nTracker: {}\n[{bar:-<BAR_WIDTH$}] {}\n{}",
         report.title(),
         report.path(),
-        report.build.prd.origin.tracker,
+        report.build.prd.origin.plugin(),
         report.completion(),
         report.counts()
     ));
@@ -240,7 +241,12 @@ pub(crate) fn overview(args: &ReportArgs) -> CommandResult {
         report.gates(),
         section("Stories", report.backlog().stories.iter().map(line)),
     ];
-    let path = report.build.prd.origin.path.with_extension("overview.md");
+    let prd = &report.build.prd;
+    let in_project = || report.app.project.root.join(prd.origin.plugin());
+    let path = prd
+        .path(&report.app)
+        .unwrap_or_else(in_project)
+        .with_extension("overview.md");
     let files = ConfinedFiles::open(&report.app.project.root)?;
     files.write(&path, sanitize(&parts.concat()).as_bytes())?;
     args.format
@@ -263,6 +269,8 @@ fn status_word(story: &Story) -> String {
             headline(word, 40)
         }
         (_, StoryStatus::Done) => "done".to_owned(),
+        (None, StoryStatus::InProgress) => "in progress".to_owned(),
+        (None, StoryStatus::Blocked) => "blocked".to_owned(),
         _ => "open".to_owned(),
     }
 }

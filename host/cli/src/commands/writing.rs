@@ -43,7 +43,7 @@ pub(crate) fn prd(args: PrdArgs) -> CommandResult {
         return Ok(result.into());
     }
     let Ok(prd) = PrdFinder::by_default(&app)?
-        .read(&path)
+        .read(Some(&path))
         .inspect_err(display::error)
     else {
         return Ok(Status::Failed);

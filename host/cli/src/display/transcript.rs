@@ -57,7 +57,8 @@ impl Transcript {
         let RunSpec {
             workflow, flags, ..
         } = run.spec;
-        let read_prd = |it: &BacklogSpec| Prd::read(run.app, it.origin.clone()).ok();
+        let read_prd =
+            |it: &BacklogSpec| Prd::read(run.app, it.origin.clone(), &workflow.sandbox).ok();
         let stories = workflow.backlog().and_then(read_prd).map(|prd| {
             let all = prd.backlog.planned();
             let done = all - prd.backlog.unfinished().count();

@@ -7,7 +7,7 @@ use ralph_config::{
     Configuration, Inventory, OTHER_PRD_FILES, PRD_DIR, PROJECT_CHOICE_FILE, Retries, SCRATCH_DIR,
     STORY_TEMPLATE_FILE, StoryFlags, StoryOptions, TrustRequest, read_text,
 };
-use ralph_model::{Backlog, BacklogFileSpec, Chain, Diagnostic, Eligibility, Workflow};
+use ralph_model::{Backlog, BacklogOrigin, Chain, Diagnostic, Eligibility, Workflow};
 
 use super::agent_choice;
 use super::paths::StoryPaths;
@@ -157,7 +157,7 @@ impl StorySettings {
         &self,
         configuration: &mut Configuration,
         flags: &StoryFlags,
-        (origin, backlog): (BacklogFileSpec, &Backlog),
+        (origin, backlog): (BacklogOrigin, &Backlog),
         ralph: &str,
         inventory: &dyn Inventory,
     ) -> Result<Workflow, Diagnostic> {

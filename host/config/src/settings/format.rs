@@ -73,8 +73,8 @@ pub(crate) struct General {
     /// Who reviews each story: agents in fallback order, as `"a,b"`, or `"off"`. Default: the chain
     /// `story_review`, else the story's own agent, unless that is a script or a shell line.
     pub review: Option<String>,
-    /// The tracker or work source that reads the backlog, as with `--tracker`. Default: the first
-    /// that recognises it.
+    /// The tracker or work source that reads the backlog, as with `--tracker`. In the project's
+    /// file, one that makes requests needs `ralph trust`. Default: the first that recognises it.
     pub tracker: Option<String>,
     /// Whether the tests that a story adds are also run on the code as it was. Default: `true`.
     pub try_new_tests: Option<bool>,

@@ -1,5 +1,6 @@
 //! `[trackers]` and `[observers]`: the settings of the plugins that can make requests of their own.
 
+use ralph_model::text::list;
 use ralph_model::{Diagnostic, Host, Interface, PluginUse};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -44,14 +45,17 @@ impl ObserverEntry {
     }
 }
 
-/// Returns a request for each table under `[trackers]` in a project's file, with the plugin's name.
+/// Returns a request for each table under `[trackers]` in a project's file, and for its choice of
+/// tracker, each with the plugin's name.
 pub(super) fn tracker_requests(file: &Table) -> Vec<(String, TrustRequest)> {
     let request = |(name, entry): (&String, &Value)| {
         let request = TrustRequest::new(format!("trackers.{name}"), as_text(entry));
         (name.clone(), request)
     };
     let entries = table::entries(file, "trackers");
-    entries.into_iter().map(request).collect()
+    let chosen = table::get(file, &key!["general", "tracker"]).map(as_text);
+    let chosen = chosen.map(|name| (name.clone(), TrustRequest::new("general.tracker", name)));
+    entries.into_iter().map(request).chain(chosen).collect()
 }
 
 impl Settings {
@@ -77,10 +81,17 @@ impl Settings {
         inventory: &dyn Inventory,
     ) -> Result<PluginUse, Diagnostic> {
         let mut requests = self.tracker_requests(inventory);
-        requests.retain(|request| request.key == format!("trackers.{name}"));
+        requests.retain(|request| {
+            let own = self
+                .project_trackers
+                .iter()
+                .filter(|(plugin, _)| plugin == name);
+            own.map(|(_, own)| own).any(|own| own == request)
+        });
         if !project.allows(&requests)? {
+            let keys = list(requests.iter().map(|request| &request.key));
             return Err(Diagnostic::new(
-                format!("this project sets `trackers.{name}`, which you have not allowed"),
+                format!("this project sets {keys}, which you have not allowed"),
                 "Look at it with `ralph trust`, since that plugin makes requests in your name.",
             ));
         }

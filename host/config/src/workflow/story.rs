@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use ralph_model::text::count;
 use ralph_model::{
-    Agent, Backlog, BacklogFileSpec, BacklogSpec, Chain, Check, Committer, Diagnostic, Eligibility,
+    Agent, Backlog, BacklogOrigin, BacklogSpec, Chain, Check, Committer, Diagnostic, Eligibility,
     Phase, Race, Repeat, WorkPhase, Workflow,
 };
 use serde_json::json;
@@ -33,7 +33,7 @@ pub struct StoryOptions {
     /// The command's flags, with `no_commit` also set if a file asks for it.
     pub flags: StoryFlags,
     /// Where the backlog is, and which plugin reads it.
-    pub origin: BacklogFileSpec,
+    pub origin: BacklogOrigin,
     /// The stories that may be taken besides the open ones.
     pub eligibility: Eligibility,
     /// The number of failed iterations after which a story is blocked.

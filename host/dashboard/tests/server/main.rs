@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use ralph_dashboard::{Backend, Dashboard, Server};
 use ralph_journal::RunDir;
-use ralph_model::{Backlog, BacklogFileSpec, Diagnostic, Message};
+use ralph_model::{Backlog, BacklogOrigin, Diagnostic, Message};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -31,8 +31,8 @@ impl Backend for NoBackend {
     fn read_backlog(
         &self,
         _: &Path,
-        _: Option<&BacklogFileSpec>,
-    ) -> Result<Option<(BacklogFileSpec, Backlog)>, Diagnostic> {
+        _: Option<&BacklogOrigin>,
+    ) -> Result<Option<(BacklogOrigin, Backlog)>, Diagnostic> {
         Ok(None)
     }
     fn diff(&self, _: &Path, _: &str, _: usize) -> Result<Option<Vec<u8>>, Diagnostic> {
@@ -44,7 +44,7 @@ impl Backend for NoBackend {
     fn send(&self, _: &RunDir, _: Message) -> Result<String, Diagnostic> {
         unreachable!()
     }
-    fn reopen(&self, _: &Path, _: &BacklogFileSpec, _: &str) -> Result<String, Diagnostic> {
+    fn reopen(&self, _: &Path, _: &BacklogOrigin, _: &str) -> Result<String, Diagnostic> {
         unreachable!()
     }
 }

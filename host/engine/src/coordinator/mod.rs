@@ -7,7 +7,6 @@
 mod backlog;
 mod branch;
 mod recorder;
-mod vetting;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,7 +14,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use ralph_model::checkout::Destination;
 use ralph_model::{Assignment, CommitId, Halt, Record, Step, WorkerId};
 
-pub(crate) use self::backlog::{BacklogCache, BacklogStore};
+use self::backlog::SourceStore;
+pub(crate) use self::backlog::{BacklogCache, BacklogStore, FileCache, FileStore, SourceCache};
 pub(crate) use self::branch::RunBranch;
 pub(crate) use self::recorder::Recorder;
 use crate::state::{SharedState, WorkerState};
@@ -125,9 +125,25 @@ impl Coordinator {
     }
 
     /// Returns access to the backlog, or `None` if the run has none.
-    pub(crate) fn backlog(&mut self) -> Option<BacklogStore<'_>> {
-        Some(BacklogStore {
-            cache: self.backlog.as_mut()?,
+    pub(crate) fn backlog(&mut self) -> Option<Box<dyn BacklogStore + '_>> {
+        let recorder = &mut self.recorder;
+        Some(match self.backlog.as_mut()? {
+            BacklogCache::Source(cache) => Box::new(SourceStore::new(cache, recorder)),
+            BacklogCache::File(cache) => Box::new(FileStore {
+                cache,
+                recorder,
+                destination: &mut *self.destination,
+            }),
+        })
+    }
+
+    /// Returns access to the backlog's file, or `None` if the run has none.
+    pub(crate) fn backlog_file(&mut self) -> Option<FileStore<'_>> {
+        let Some(BacklogCache::File(cache)) = &mut self.backlog else {
+            return None;
+        };
+        Some(FileStore {
+            cache,
             recorder: &mut self.recorder,
             destination: &mut *self.destination,
         })

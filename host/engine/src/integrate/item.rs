@@ -1,8 +1,8 @@
 //! The start and the end of an iteration, which takes one item through the graph.
 
 use ralph_model::{
-    CounterStep, Fingerprints, Halt, IterationResult, Outcome, Phase, Repeat, Route, Since, Step,
-    Stored, Story, WorkerId, digest,
+    CounterStep, Edge, Fingerprints, Halt, IterationResult, Outcome, Phase, Repeat, Route, Since,
+    Step, Stored, Story, WorkerId, digest,
 };
 
 use super::delivery;
@@ -63,6 +63,29 @@ pub(crate) fn conclude(
     route.begins_cycle = true;
     route.loops_back = false;
     routing::follow(worker, route)
+}
+
+/// Ends the iteration if somebody else took or finished its story while the run was stopped.
+/// Returns whether it has.
+pub(crate) fn abandon_if_lost(worker: &mut Worker, repeat: &Repeat) -> Result<bool, Halt> {
+    if !worker.state().has_lost_story {
+        let id = worker.id();
+        let is_lost = worker.shared(|shared| {
+            let story = shared.history.story_of(id);
+            story.is_some_and(|story| shared.source.has_lost(&story.id))
+        });
+        if !is_lost {
+            return Ok(false);
+        }
+        worker.record(Step::StoryLost)?;
+    }
+    let outcome = Outcome {
+        decision: Some(story::BLOCKED.to_owned()),
+        ..Outcome::failure("somebody else took or finished it while the run was stopped")
+    };
+    let entry = &worker.workflow().entry;
+    let route = routing::back_to(worker, entry, Edge::FAILURE, outcome.summary.clone());
+    conclude(worker, repeat, route, &outcome).map(|()| true)
 }
 
 /// Lands or fails the iteration's work, and records its end. Returns false if its story has gone

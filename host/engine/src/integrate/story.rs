@@ -3,7 +3,7 @@
 use ralph_model::text::{count, headline, list};
 use ralph_model::{
     CheckReport, CheckRule, CommitId, Doubt, DoubtKind, Halt, IterationResult, Outcome, Route,
-    Shelf, Since, Status, Step, WorkerId,
+    Shelf, Since, Step, WorkerId,
 };
 
 use super::{delivery, landing};
@@ -12,7 +12,7 @@ use crate::worker::checks::CheckRunner;
 use crate::worker::{Worker, audit, commits, guards, routing};
 
 /// The decision with which a failed phase says that another iteration would not help.
-const BLOCKED: &str = "blocked";
+pub(super) const BLOCKED: &str = "blocked";
 /// The decision with which a failed phase says that its agent never claimed to be done.
 const UNCLAIMED: &str = "unclaimed";
 
@@ -94,7 +94,7 @@ fn prepare(worker: &mut Worker, label: &str) -> Result<Option<String>, Halt> {
     {
         return Ok(Some(feedback));
     }
-    if worker.backlog(|backlog| Ok(backlog.read()?.backlog.unfinished().count() == 1))? {
+    if worker.backlog(|backlog| Ok(backlog.read()?.unfinished().count() == 1))? {
         CheckRunner::new(worker).begin_finishing()?;
     }
     let has_moved = move_onto_tip(worker, label)?;
@@ -250,8 +250,8 @@ pub(super) fn fail(
         (IterationResult::Failed, outcome.summary.clone(), None)
     };
     if let Some(story) = &iteration.story {
-        worker.backlog(|backlog| match note {
-            Some(_) => backlog.mark(story, Status::Blocked, note),
+        worker.backlog(|backlog| match &note {
+            Some(note) => backlog.block(story, note),
             None => backlog.reopen(story),
         })?;
     }

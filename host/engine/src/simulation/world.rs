@@ -97,6 +97,7 @@ pub(super) fn run<S: Scenario>(
         project_files: world.clone(),
         destination: Box::new(NoDestination),
         commits_backlog: false,
+        source: None,
         lead: WorkerEnv {
             agents: world.clone(),
             checks: world.clone(),

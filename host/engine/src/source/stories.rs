@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use ralph_model::text::headline;
 use ralph_model::{
-    Backlog, BacklogSpec, Ending, Halt, IterationResult, RunResult, Status, Stored, Story, StoryId,
+    Backlog, BacklogOrigin, BacklogSpec, Ending, Halt, IterationResult, RunResult, Status, Stored,
+    Story, StoryId,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::backlog::{BacklogFile, unfinished_reason};
+use crate::backlog::unfinished_reason;
 use crate::context::Context;
 use crate::worker::Worker;
 use crate::worker::checks::CheckRunner;
@@ -18,36 +19,47 @@ const STORY_FILE_LIMIT: u64 = 32 << 10;
 
 /// Returns the next story that is ready and that no worker has, with its details.
 pub(super) fn next(lead: &mut Worker, spec: &BacklogSpec) -> Result<Option<(Story, Stored)>, Halt> {
-    let awaiting_answers = apply_answers(lead)?;
-    let Some(file) = lead.backlog(|backlog| backlog.read().map(Some))? else {
-        return Ok(None);
-    };
-    let context = lead.context();
-    let story = lead.shared(|shared| {
+    loop {
+        let awaiting_answers = apply_answers(lead)?;
+        let backlog = lead.backlog(|backlog| backlog.read())?;
+        let Some(story) = choose(lead, spec, &backlog, awaiting_answers) else {
+            return Ok(None);
+        };
+        let Some(mut details) = lead.backlog(|backlog| backlog.describe(&story))? else {
+            continue;
+        };
+        if backlog.unfinished().count() == 1 {
+            CheckRunner::new(lead).begin_finishing()?;
+        }
+        add_details(&mut details, &lead.context(), spec, &backlog, &story);
+        return Ok(Some((story, lead.store(&details)?)));
+    }
+}
+
+/// Returns the first story that is ready, is not among `taken`, and that no worker has.
+fn choose(
+    lead: &mut Worker,
+    spec: &BacklogSpec,
+    backlog: &Backlog,
+    mut taken: Vec<StoryId>,
+) -> Option<Story> {
+    let now = lead.context().clock.now();
+    lead.shared(|shared| {
         let history = &shared.history;
-        let locate = file.backlog.locator();
+        let locate = backlog.locator();
         let in_hand = history.open_stories().filter_map(|(it, _)| locate(it));
-        let mut taken = awaiting_answers;
         taken.extend(in_hand.map(|story| story.id.clone()));
         // A format that cannot say "blocked" still says "open" of a story that was given up.
         let is_set_aside = |story: &Story| {
             taken.contains(&story.id) || history.result_of(story) == Some(IterationResult::Blocked)
         };
-        file.backlog
-            .next(&spec.eligibility, context.clock.now(), is_set_aside)
-            .cloned()
-    });
-    let Some(story) = story else { return Ok(None) };
-    if file.backlog.unfinished().count() == 1 {
-        CheckRunner::new(lead).begin_finishing()?;
-    }
-    let details = lead.store(&describe(&context, spec, &file, &story)?)?;
-    Ok(Some((story, details)))
+        backlog.next(&spec.eligibility, now, is_set_aside).cloned()
+    })
 }
 
 /// Returns the end of a run that has no story to take, unless every story is done.
 pub(super) fn ending_if_unfinished(lead: &mut Worker) -> Result<Option<Ending>, Halt> {
-    let reason = lead.backlog(|backlog| Ok(unfinished_reason(&backlog.read()?.backlog)))?;
+    let reason = lead.backlog(|backlog| Ok(unfinished_reason(&*backlog.read()?)))?;
     let Some(mut reason) = reason else {
         return Ok(None);
     };
@@ -68,11 +80,11 @@ fn apply_answers(lead: &mut Worker) -> Result<Vec<StoryId>, Halt> {
     lead.backlog(|backlog| {
         let mut waiting = Vec::new();
         for question in &questions {
-            let file = backlog.read()?;
+            let stories = backlog.read()?;
             let Some(asker) = &question.story else {
                 continue;
             };
-            let Some(story) = file.find(asker) else {
+            let Some(story) = stories.locator()(asker) else {
                 continue;
             };
             match (story.status, &question.answer) {
@@ -87,22 +99,20 @@ fn apply_answers(lead: &mut Worker) -> Result<Vec<StoryId>, Halt> {
     })
 }
 
-/// Returns what a prompt needs of a story: the tracker's description, and what the engine adds.
-fn describe(
+/// Adds what the engine knows to a plugin's description of a story.
+fn add_details(
+    details: &mut Value,
     context: &Context,
     spec: &BacklogSpec,
-    file: &BacklogFile,
+    backlog: &Backlog,
     story: &Story,
-) -> Result<serde_json::Value, Halt> {
-    let plugins = &context.plugins;
-    let mut details = plugins.describe_story(&spec.origin, &file.text(), &story.id)?;
+) {
     if details.is_object() {
         details["status"] = json!("in_progress");
         details["depends_on"] = json!(story.depends_on);
-        details["file"] = json!(story_file(context, spec, &file.backlog, story));
-        details["documents"] = json!(existing(context, &spec.origin.documents));
+        details["file"] = json!(story_file(context, spec, backlog, story));
+        details["documents"] = json!(existing(context, spec.origin.documents()));
     }
-    Ok(details)
 }
 
 /// Returns those of the paths at which there is a file or a directory.
@@ -124,7 +134,10 @@ fn story_file(
     backlog: &Backlog,
     story: &Story,
 ) -> Option<String> {
-    let directory = spec.origin.path.with_file_name("issues");
+    let BacklogOrigin::File(file) = &spec.origin else {
+        return None;
+    };
+    let directory = file.path.with_file_name("issues");
     let id = story.id.to_lowercase();
     let names = context.project_files.list(&directory);
     let has_id = |name: &&String| {

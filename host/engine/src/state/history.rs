@@ -147,6 +147,11 @@ impl History {
             .filter_map(|open| Some((open.story.as_ref()?, open)))
     }
 
+    /// Returns the story that a worker has in hand.
+    pub(crate) fn story_of(&self, worker: WorkerId) -> Option<&Story> {
+        self.open.get(&worker)?.story.as_ref()
+    }
+
     /// Returns the iteration that a worker is in.
     pub(crate) fn open_iteration(&self, worker: WorkerId) -> Option<&OpenIteration> {
         self.open.get(&worker)

@@ -15,6 +15,7 @@ mod progress;
 mod races;
 mod same_failure;
 mod shared;
+mod source;
 mod spending;
 mod tree;
 mod units;
@@ -34,6 +35,7 @@ pub use self::history::{History, Question};
 pub(crate) use self::path::Position;
 pub(crate) use self::progress::{PromptState, REVISION_CALL};
 pub(crate) use self::shared::SharedState;
+pub(crate) use self::source::{Claim, SourceState};
 pub(crate) use self::tree::Effect;
 pub(crate) use self::worker::{Iteration, RaceStage, WorkerState};
 
@@ -149,6 +151,11 @@ impl State {
     /// Returns the branch on which undelivered commits wait, once delivery has been tried.
     pub fn waiting_branch(&self) -> Option<&str> {
         self.shared.branch.waiting_branch()
+    }
+
+    /// Whether the run has a claim to release, or an update to send to its work source.
+    pub fn owes_source(&self) -> bool {
+        self.shared.source.pending().next().is_some()
     }
 
     /// Returns the digest of the backlog's last good content.

@@ -10,6 +10,7 @@ use super::history::History;
 use super::lifecycle::Lifecycle;
 use super::mailbox::Mailbox;
 use super::races::Races;
+use super::source::SourceState;
 use super::spending::Spending;
 use super::units::UnitState;
 
@@ -23,6 +24,7 @@ pub(crate) struct SharedState {
     pub history: History,
     pub branch: BranchState,
     pub backlog: BacklogState,
+    pub source: SourceState,
     pub units: UnitState,
     pub races: Races,
     /// Why the work that has been accepted is not verified.
@@ -43,6 +45,8 @@ impl SharedState {
         self.spending.apply(record);
         self.cooldowns.apply(record, resumed_after_stop);
         self.mailbox.apply(record);
+        self.source
+            .apply(&record.step, self.history.story_of(subject));
         self.history.apply(record, subject, resumed_after_stop);
         self.branch.apply(record, self.lifecycle.format);
         self.backlog.apply(record);

@@ -32,6 +32,8 @@ pub(crate) struct WorkerState {
     pub revisions: BTreeMap<PhaseName, Stored>,
     /// The digest of what the worker's copy of the backlog held before the last attempt.
     pub backlog_copy: Option<String>,
+    /// Whether the worker is giving up a story that somebody else has taken.
+    pub has_lost_story: bool,
 }
 
 /// The iteration that a worker is in.
@@ -126,6 +128,11 @@ impl WorkerState {
 
     /// Takes in a record about this worker, which `shared` has taken in already.
     pub(crate) fn apply(&mut self, record: &Record, shared: &SharedState) {
+        self.has_lost_story = match record.step {
+            Step::StoryLost => true,
+            Step::Routed(_) | Step::IterationStarted { .. } => false,
+            _ => self.has_lost_story,
+        };
         let resumed_after_stop = shared.lifecycle.resumed_after_stop;
         self.apply_to_work(record, shared);
         self.path.apply(&record.step, resumed_after_stop);

@@ -53,6 +53,11 @@ pub(crate) fn do_assignment(worker: &mut Worker) -> Result<(), Halt> {
 /// Takes the worker's next step in the graph. Returns the run's end, if that has come.
 fn step(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
     let workflow = worker.workflow();
+    if let Some(repeat) = &workflow.repeat
+        && item::abandon_if_lost(worker, repeat)?
+    {
+        return Ok(None);
+    }
     let name = worker.phase_name();
     let Some(phase) = workflow.phases.get(&name) else {
         if review::pass_over(worker, &name)? {

@@ -6,6 +6,7 @@
 pub(crate) mod artifacts;
 mod attempt_observer;
 pub(crate) mod audit;
+mod backlog;
 mod chain;
 pub(crate) mod checks;
 pub(crate) mod commits;
@@ -35,7 +36,7 @@ use serde::de::DeserializeOwned;
 
 use crate::budget::Balance;
 use crate::context::Context;
-use crate::coordinator::{BacklogStore, Coordinator, Link};
+use crate::coordinator::{Coordinator, Link};
 use crate::state::{Effect, SharedState, WorkerState};
 
 /// The bundled policy that builds a story.
@@ -172,17 +173,6 @@ impl Worker {
     /// Reads from the shared state.
     pub(crate) fn shared<T>(&mut self, read: impl FnOnce(&SharedState) -> T) -> T {
         self.request(|coordinator| read(coordinator.state()))
-    }
-
-    /// Sends a request about the backlog. Returns the default if the run has no backlog.
-    pub(crate) fn backlog<T: Default>(
-        &mut self,
-        serve: impl FnOnce(&mut BacklogStore<'_>) -> Result<T, Halt>,
-    ) -> Result<T, Halt> {
-        self.request(|coordinator| match coordinator.backlog() {
-            Some(mut store) => serve(&mut store),
-            None => Ok(T::default()),
-        })
     }
 
     /// Appends a step to the journal, and applies it to the state.

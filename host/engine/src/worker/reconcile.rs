@@ -43,7 +43,7 @@ pub(super) fn copy_backlog(worker: &mut Worker) -> Result<(), Halt> {
     let Some(spec) = spec.filter(|spec| worker.tree().has_copy_of(&spec.path)) else {
         return Ok(());
     };
-    let content = worker.backlog(|backlog| Ok(backlog.read()?.bytes.clone()))?;
+    let content = worker.backlog_file(|backlog| Ok(backlog.file()?.bytes.clone()))?;
     worker.files().write(&spec.path, &content)?;
     let blob = digest(&content);
     if worker.state.backlog_copy.as_ref() == Some(&blob) {
@@ -61,6 +61,9 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
     let has_lost_backlog = has_lost_backlog(worker);
     take_backlog_edits(worker)?;
     let reconciled = worker.tree().reconcile(&label, &attempt)?;
+    if worker.backlog(|backlog| backlog.undo_agents_statuses())? {
+        worker.record(Step::StoryClaimed)?;
+    }
     if has_lost_backlog {
         take_claim_of_moved_backlog(worker)?;
     }
@@ -118,7 +121,7 @@ fn take_backlog_edits(worker: &mut Worker) -> Result<(), Halt> {
     }
     let before = tracker.parse_own(context.journal.blob(&before)?)?;
     match found {
-        Some(found) => worker.backlog(|backlog| backlog.merge_copy(&before, found))?,
+        Some(found) => worker.backlog_file(|backlog| backlog.merge_copy(&before, found))?,
         None => worker.note_in_receipt(
             "The agent removed its copy of the backlog, and got that back.".to_owned(),
         )?,

@@ -52,10 +52,16 @@ impl RunHost for RunView<'_> {
         };
         let mut details: Value = self.worker.load(details)?;
         if details.is_object()
-            && let Some(spec) = self.worker.workflow.backlog_file()
+            && let Some(spec) = self.worker.workflow.backlog()
         {
-            let path = self.worker.files().absolute(&spec.path);
-            details["backlog"] = path.to_string_lossy().into();
+            let path = spec
+                .origin
+                .path()
+                .map(|it| self.worker.files().absolute(it));
+            details["backlog"] = match path {
+                Some(path) => path.to_string_lossy().into(),
+                None => spec.origin.place("".as_ref()).into(),
+            };
         }
         Ok(Some(WorkItem {
             id: story.id.to_string(),

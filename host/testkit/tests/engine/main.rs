@@ -13,3 +13,4 @@ mod properties;
 mod reviews;
 mod stories;
 mod support;
+mod work_sources;

@@ -12,6 +12,7 @@ use crate::error::{CommitError, Result};
 use crate::git::command::Git;
 use crate::git::objects::{Difference, GitEntry, TIP_LABEL, run_reference};
 use crate::merge::merge_text;
+use crate::path::RepoPath;
 
 /// The trailer that marks a commit as one step's, so that a resumed run can tell that the step was
 /// done.
@@ -69,7 +70,9 @@ pub(crate) fn propose(checkout: &mut Checkout, request: &CommitRequest<'_>) -> R
     let by_hooks = stage
         .git
         .differing_paths(&stage.tree, &checkout.scan.head)?;
-    let users = checkout.shown_all(by_hooks.iter().filter(|it| checkout.has_user_edit(it)));
+    // A source's own tool may have a hook that adds its folder, which `amend_backlog` undoes.
+    let is_users = |it: &&RepoPath| checkout.has_user_edit(it) && !checkout.is_in_source_folder(it);
+    let users = checkout.shown_all(by_hooks.iter().filter(is_users));
     if !users.is_empty() {
         history::withdraw_user_work(checkout, request.label, &before)?;
         return Err(CommitError::HookAddedUserEdits(users).into());
@@ -103,8 +106,9 @@ fn with_trailers(git: &Git, run: &str, request: &CommitRequest<'_>) -> Result<Ve
         .run()
 }
 
-/// Puts the backlog into the last pending commit, without running the hooks again. If that leaves
-/// the commit empty, it is dropped.
+/// Puts the backlog's file into the last pending commit, or takes out what a hook has added of a
+/// work source's folder, without running the hooks again. If that leaves the commit empty, it is
+/// dropped.
 pub(crate) fn amend_backlog(checkout: &mut Checkout, backlog: Option<&[u8]>) -> Result<()> {
     checkout.refresh()?;
     let head = &checkout.scan.head;
@@ -125,6 +129,16 @@ pub(crate) fn amend_backlog(checkout: &mut Checkout, backlog: Option<&[u8]>) -> 
     }
     let git = checkout.git();
     let parent = git.resolve("HEAD^")?;
+    if checkout.source_folder.is_some() {
+        let mut added = git.differences(&parent, head)?;
+        added.retain(|it| checkout.is_in_source_folder(&it.path));
+        if !added.is_empty() {
+            let git = stage::private_index(checkout, head)?;
+            git.set_index_entries(added.iter().map(|it| (&it.path, it.old.clone())))?;
+            let tree = git.write_tree()?;
+            stage = Some(stage::Stage { git, tree });
+        }
+    }
     let differences = match &stage {
         Some(stage) => git.differences(&parent, &stage.tree)?,
         None => git.differences(&parent, head)?,

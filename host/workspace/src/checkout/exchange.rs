@@ -258,7 +258,11 @@ fn keep_ignored(checkout: &mut Checkout, label: &str) -> Result<Option<Shelf>> {
         .repository
         .is_stand_in
         .then(|| RepoPath::of(".git"));
-    let ralphs = checkout.own_files.iter().chain(&checkout.backlog);
+    let ralphs = checkout
+        .own_files
+        .iter()
+        .chain(&checkout.backlog)
+        .chain(&checkout.source_folder);
     let mut skipped = checkout.copy()?.source.left_out.shared.clone();
     skipped.extend(ralphs.map(|path| path.to_path_buf()));
     let name = format!("{label}-ignored");

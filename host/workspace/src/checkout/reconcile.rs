@@ -68,7 +68,7 @@ pub(crate) fn reconcile(
         remarks.extend(repair::restore_user_files(checkout)?);
     } else {
         remarks.extend(ignore::note_lost_ignored(checkout));
-        remarks.extend(rescue_user_edits(checkout, label)?);
+        remarks.extend(rescue_user_edits(checkout, label, &before)?);
     }
     stage::restore_staging(checkout)?;
     attribute_protected_files_to_user(checkout)?;
@@ -206,8 +206,16 @@ fn attribute_protected_files_to_user(checkout: &mut Checkout) -> Result<()> {
 
 /// Shelves the user's uncommitted files that an attempt in place has removed, reset or written
 /// over. Returns what a reviewer should then be told.
-fn rescue_user_edits(checkout: &mut Checkout, label: &str) -> Result<Option<String>> {
-    let mut lost = Files::new();
+fn rescue_user_edits(
+    checkout: &mut Checkout,
+    label: &str,
+    before: &Snapshot,
+) -> Result<Option<String>> {
+    let mut lost = before.ledger.user_versions();
+    // In a work source's folder an edit may well be the source's, so only a removal counts.
+    lost.retain(|path, content| {
+        checkout.is_in_source_folder(path) && !content.is_absent() && !checkout.files.has(path)
+    });
     for (path, mut edit) in checkout.ledger.user_edits.clone() {
         if checkout.is_backlog(&path) {
             continue;

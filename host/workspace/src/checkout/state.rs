@@ -45,6 +45,8 @@ pub(crate) struct Checkout {
     pub own_files: BTreeSet<RepoPath>,
     /// The backlog's file, if the run has one in the work tree.
     pub backlog: Option<RepoPath>,
+    /// The folder of the run's work source, if it has one in the work tree.
+    pub source_folder: Option<RepoPath>,
     /// Ralph's configuration, and hooks that lie in the work tree.
     pub protected: BTreeSet<RepoPath>,
     /// The files of the work tree.
@@ -161,8 +163,13 @@ impl Checkout {
         path.is_under_any(&self.protected)
     }
 
+    /// Whether a path is the backlog's file, or lies in its folder.
     pub(crate) fn is_backlog(&self, path: &RepoPath) -> bool {
-        self.backlog.as_ref() == Some(path)
+        self.backlog.as_ref() == Some(path) || self.is_in_source_folder(path)
+    }
+
+    pub(crate) fn is_in_source_folder(&self, path: &RepoPath) -> bool {
+        self.source_folder.iter().any(|it| path.starts_with(it))
     }
 
     pub(crate) fn is_dirty(&self, path: &RepoPath) -> bool {
@@ -264,7 +271,24 @@ impl Checkout {
             run_tree: RefCell::default(),
             fresh_until: Some(Instant::now() + fresh_for),
         };
+        self.attribute_source_folder_to_user();
         self.capture_backlog()
+    }
+
+    /// Records each change in a work source's folder as an edit of the user's, whoever has made it.
+    /// Like the backlog's file, it is then not committed, staged or shelved.
+    fn attribute_source_folder_to_user(&mut self) {
+        let Some(folder) = &self.source_folder else {
+            return;
+        };
+        let Scan { dirty, files, .. } = &self.scan;
+        let edits = &mut self.ledger.user_edits;
+        edits.retain(|path, _| !path.starts_with(folder) || dirty.contains_key(path));
+        for (path, found) in dirty.iter().filter(|(path, _)| path.starts_with(folder)) {
+            let mut edit = UserEdit::over_head(files[path].clone());
+            edit.staged.clone_from(&found.staged);
+            edits.insert(path.clone(), edit);
+        }
     }
 
     /// Adds to `status` the dirty paths of the repositories inside this one. Returns those

@@ -13,6 +13,7 @@ mod plugin_files;
 mod support;
 mod trials;
 mod undo;
+mod work_sources;
 
 /// Has [`before_main`] called, since the test harness has no place for set-up.
 #[used]

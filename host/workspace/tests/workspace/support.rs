@@ -12,8 +12,9 @@ use ralph_model::checkout::{
     Proposal, Reconciled, Snapshots,
 };
 use ralph_model::{
-    BacklogFileSpec, BacklogSpec, Check, CommitId, Committer, Diagnostic, Halt, Identity, Repeat,
-    SandboxMode, SandboxSettings, SnapshotId, Workflow,
+    BacklogFileSpec, BacklogOrigin, BacklogSpec, Check, CommitId, Committer, Diagnostic, Halt,
+    Identity, PluginUse, Repeat, SandboxMode, SandboxSettings, SnapshotId, WorkSourceSpec,
+    Workflow,
 };
 use ralph_process::{Command, Interrupt, Output, Sandbox};
 use ralph_workspace::{Copies, CopySettings, Deliveries, Repository, UserBranch, Workspace};
@@ -121,7 +122,7 @@ impl Project {
             max_same_failures: 0,
             last_terminal: None,
             backlog: Some(BacklogSpec {
-                origin: BacklogFileSpec::new("", self.directory.join(BACKLOG)),
+                origin: BacklogOrigin::File(BacklogFileSpec::new("", self.directory.join(BACKLOG))),
                 eligibility: Default::default(),
                 max_failures: 1,
                 jobs: 1,
@@ -131,6 +132,17 @@ impl Project {
             }),
         });
         self
+    }
+
+    /// Makes the directory [`BACKLOG`] the folder of the workflow's work source.
+    pub(crate) fn with_source(self) -> Self {
+        let mut project = self.with_backlog();
+        project.workflow.backlog_mut().unwrap().origin = BacklogOrigin::Source(WorkSourceSpec {
+            source: PluginUse::default(),
+            folder: Some(BACKLOG.into()),
+            documents: Vec::new(),
+        });
+        project
     }
 
     /// Runs a script in the user's checkout, and returns its output without the last line break.

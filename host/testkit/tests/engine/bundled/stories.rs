@@ -1,5 +1,6 @@
 //! Builds: a story is done only when its gates pass, whatever its agent claims.
 
+use ralph_model::BacklogOrigin;
 use ralph_model::RunResult::{Failure, Interrupted, Paused, Stopped, Success};
 use serde_json::json;
 
@@ -180,7 +181,10 @@ fn the_prompt_points_to_the_documents_that_exist() {
     let project = Project::three_stories().file("docs/spec.md", "");
     let mut run = project.iterations(1).prepare();
     let spec = run.world.workflow_mut().backlog_mut().unwrap();
-    spec.origin.documents = vec!["docs/spec.md".into(), "docs/design.md".into()];
+    let BacklogOrigin::File(file) = &mut spec.origin else {
+        panic!("the backlog is a file");
+    };
+    file.documents = vec!["docs/spec.md".into(), "docs/design.md".into()];
     run.run_to(Paused);
     assert_has(
         &run.prompt("story"),

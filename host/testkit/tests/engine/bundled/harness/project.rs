@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ralph_compat::story_settings::StorySettings;
 use ralph_config::{Configuration, Flags, LoopFlags, Mode, SETTINGS_FILE, StoryFlags};
-use ralph_model::{BacklogFileSpec, Check, Diagnostic, Workflow};
+use ralph_model::{BacklogFileSpec, BacklogOrigin, Check, Diagnostic, Workflow};
 use ralph_testkit::{Files, PROJECT};
 use serde_json::{Value, json};
 
@@ -231,7 +231,7 @@ impl Project {
                 settings.story_workflow(
                     &mut configuration,
                     flags,
-                    (origin, &stories),
+                    (BacklogOrigin::File(origin), &stories),
                     "ralph",
                     &Installed,
                 )?

@@ -1,4 +1,4 @@
-//! The run's backlog. The journal has its last good content, and the user's file *shows* that.
+//! A backlog in a file. The journal has its last good content, and the user's file *shows* that.
 //!
 //! The user may edit their file at any time. Agents edit a copy, unless the run is in place.
 
@@ -10,17 +10,18 @@ use jiff::Timestamp;
 use ralph_model::checkout::Destination;
 use ralph_model::text::list;
 use ralph_model::{
-    BACKLOG_LIMIT, BacklogFileSpec, CommitId, Halt, Status, Step, Story, StoryUpdate, WorkerId,
-    digest,
+    BACKLOG_LIMIT, Backlog, BacklogFileSpec, CommitId, Halt, Status, Step, Story, StoryUpdate,
+    WorkerId, digest,
 };
+use serde_json::Value;
 
-use super::recorder::Recorder;
-use super::vetting;
+use super::{BacklogStore, blocking, vetting};
 use crate::backlog::{BacklogFile, Parsed, Tracker, locate_error, unreadable_backlog};
+use crate::coordinator::recorder::Recorder;
 use crate::state::{BacklogState, History};
 
 /// What the coordinator knows of the backlog between requests.
-pub(crate) struct BacklogCache {
+pub(crate) struct FileCache {
     spec: BacklogFileSpec,
     /// The directory that keeps copies of rejected versions.
     rejected_dir: PathBuf,
@@ -38,7 +39,7 @@ pub(crate) struct BacklogCache {
     has_reported_invalid: bool,
 }
 
-impl BacklogCache {
+impl FileCache {
     /// Makes the cache of a backlog that has not been read yet.
     pub(crate) fn new(spec: BacklogFileSpec, rejected_dir: PathBuf, is_exposed: bool) -> Self {
         Self {
@@ -54,16 +55,15 @@ impl BacklogCache {
     }
 }
 
-/// Reads and updates the backlog, for one request.
-pub(crate) struct BacklogStore<'a> {
-    pub(super) cache: &'a mut BacklogCache,
-    pub(super) recorder: &'a mut Recorder,
-    pub(super) destination: &'a mut dyn Destination,
+/// Reads and updates the backlog's file, for one request.
+pub(crate) struct FileStore<'a> {
+    pub cache: &'a mut FileCache,
+    pub recorder: &'a mut Recorder,
+    pub destination: &'a mut dyn Destination,
 }
 
-impl BacklogStore<'_> {
-    /// Reads the backlog as the user has left it, when a run starts or is resumed after a stop.
-    pub(crate) fn take_on_trust(&mut self) -> Result<(), Halt> {
+impl BacklogStore for FileStore<'_> {
+    fn take_on_trust(&mut self) -> Result<(), Halt> {
         let known = self.versions().current().map(String::from);
         let bytes = if self.is_shown()? {
             self.read_file()
@@ -84,46 +84,51 @@ impl BacklogStore<'_> {
         self.keep(file)
     }
 
-    /// Returns the backlog, with any edits that the user's file has had.
-    pub(crate) fn read(&mut self) -> Result<Arc<BacklogFile>, Halt> {
-        self.refresh()?;
-        self.current()
+    fn read(&mut self) -> Result<Arc<Backlog>, Halt> {
+        Ok(Arc::clone(&self.file()?.backlog))
     }
 
-    /// Sets a story's status.
-    pub(crate) fn mark(
-        &mut self,
-        story: &Story,
-        status: Status,
-        reason: Option<String>,
-    ) -> Result<(), Halt> {
-        let update = status_at(status, self.recorder.now());
-        self.update(story, StoryUpdate { reason, ..update })
+    fn describe(&mut self, story: &Story) -> Result<Option<Value>, Halt> {
+        let file = self.current()?;
+        let plugins = &self.recorder.context.plugins;
+        let describe = |it: &Story| plugins.describe_story(&self.cache.spec, &file.text(), &it.id);
+        file.find(story).map(describe).transpose()
     }
 
-    /// Puts back the status that a story had before it was taken.
-    pub(crate) fn reopen(&mut self, story: &Story) -> Result<(), Halt> {
-        self.update(story, self.reopening(story))
+    fn text(&mut self) -> Result<String, Halt> {
+        Ok(self.file()?.text())
     }
 
-    /// Marks the worker's story done, with the very bytes that its commit has.
-    pub(crate) fn mark_done(&mut self, story: &Story, worker: WorkerId) -> Result<(), Halt> {
+    fn mark_begun(&mut self, story: &Story) -> Result<(), Halt> {
+        self.update(
+            story,
+            StoryUpdate::new(Status::InProgress, self.recorder.now()),
+        )
+    }
+
+    fn block(&mut self, story: &Story, reason: &str) -> Result<(), Halt> {
+        self.update(story, blocking(reason, self.recorder.now()))
+    }
+
+    fn reopen(&mut self, story: &Story) -> Result<(), Halt> {
+        self.update(story, StoryUpdate::reopening(story, self.recorder.now()))
+    }
+
+    fn mark_done(&mut self, story: &Story, worker: WorkerId) -> Result<(), Halt> {
         self.update(story, self.completion(worker))
     }
 
-    /// Marks the stories that workers have in hand: as done if they have landed, else in progress.
-    pub(crate) fn hold_open_stories(&mut self) -> Result<(), Halt> {
+    fn hold_open_stories(&mut self) -> Result<(), Halt> {
         for (story, landed_at) in self.open_stories() {
             match landed_at {
-                Some(at) => self.update(&story, status_at(Status::Done, at))?,
-                None => self.mark(&story, Status::InProgress, None)?,
+                Some(at) => self.update(&story, StoryUpdate::new(Status::Done, at))?,
+                None => self.mark_begun(&story)?,
             }
         }
         Ok(())
     }
 
-    /// Reopens the stories that workers have in hand, since nobody works on a stopped run's.
-    pub(crate) fn release_open_stories(&mut self) -> Result<(), Halt> {
+    fn release_open_stories(&mut self) -> Result<(), Halt> {
         for (story, landed_at) in self.open_stories() {
             if landed_at.is_none() {
                 self.reopen(&story)?;
@@ -132,17 +137,14 @@ impl BacklogStore<'_> {
         Ok(())
     }
 
-    /// Whether the file's format can say that a story is blocked.
-    pub(crate) fn can_block(&mut self, story: &Story) -> Result<bool, Halt> {
+    fn can_block(&mut self, story: &Story) -> Result<bool, Halt> {
         let file = Arc::unwrap_or_clone(self.current()?);
-        let blocked = status_at(Status::Blocked, self.recorder.now());
+        let blocked = StoryUpdate::new(Status::Blocked, self.recorder.now());
         let file = self.tracker().update(file, story, blocked)?;
         Ok(file.status_of(story) == Some(Status::Blocked))
     }
 
-    /// Returns the content for the commit, on `parent`, that finishes the worker's story. Returns
-    /// `None` if that commit leaves the file out.
-    pub(crate) fn content_for_commit(
+    fn content_for_commit(
         &mut self,
         story: &Story,
         worker: WorkerId,
@@ -151,7 +153,7 @@ impl BacklogStore<'_> {
         if !self.is_committed() {
             return Ok(None);
         }
-        let mut file = Arc::unwrap_or_clone(self.read()?);
+        let mut file = Arc::unwrap_or_clone(self.file()?);
         // The user's uncommitted edit is theirs to commit.
         if self.versions().has_uncommitted_edit {
             let committed = self.content_at(parent)?.ok_or_else(gone);
@@ -165,11 +167,23 @@ impl BacklogStore<'_> {
         // To whoever checks that commit out, nothing is in progress.
         for (other, _) in self.open_stories() {
             if file.status_of(&other) == Some(Status::InProgress) {
-                file = tracker.update(file, &other, self.reopening(&other))?;
+                file = tracker.update(
+                    file,
+                    &other,
+                    StoryUpdate::reopening(&other, self.recorder.now()),
+                )?;
             }
         }
         self.cache.committed = Some(digest(&file.bytes));
         Ok(Some(file.bytes))
+    }
+}
+
+impl FileStore<'_> {
+    /// Returns the file, with any edits that the user's has had.
+    pub(crate) fn file(&mut self) -> Result<Arc<BacklogFile>, Halt> {
+        self.refresh()?;
+        self.current()
     }
 
     /// Takes over what an agent has done to its copy, which held `before`. Only additions stand,
@@ -354,7 +368,7 @@ impl BacklogStore<'_> {
         ) {
             return Ok(false);
         }
-        let done = status_at(Status::Done, self.recorder.now());
+        let done = StoryUpdate::new(Status::Done, self.recorder.now());
         let finish = |file: &BacklogFile| self.tracker().update(file.clone(), story, done.clone());
         Ok(finish(before)?.bytes == finish(after)?.bytes)
     }
@@ -368,7 +382,11 @@ impl BacklogStore<'_> {
                     story.id
                 ))?;
             }
-            file = self.tracker().update(file, story, self.restoring(story))?;
+            file = self.tracker().update(
+                file,
+                story,
+                StoryUpdate::restoring(story, self.recorder.now()),
+            )?;
         }
         Ok(file)
     }
@@ -491,39 +509,12 @@ impl BacklogStore<'_> {
             .collect()
     }
 
-    /// Returns the update that undoes the taking of a story. One that had been abandoned in
-    /// progress becomes open.
-    fn reopening(&self, story: &Story) -> StoryUpdate {
-        match story.status {
-            Status::InProgress => status_at(Status::Open, self.recorder.now()),
-            _ => self.restoring(story),
-        }
-    }
-
-    /// Returns the update that puts back the status that `story` has, as it was spelled.
-    fn restoring(&self, story: &Story) -> StoryUpdate {
-        StoryUpdate {
-            raw_status: story.raw_status.clone(),
-            ..status_at(story.status, self.recorder.now())
-        }
-    }
-
     /// Returns the update that marks the worker's story done. It has the time of the last attempt,
     /// so that the commit and the file get the same bytes.
     fn completion(&self, worker: WorkerId) -> StoryUpdate {
         let iteration = self.history().open_iteration(worker);
         let at = iteration.map(|it| it.worked_until).unwrap_or_default();
-        status_at(Status::Done, at)
-    }
-}
-
-/// Makes an update with no spelling or reason.
-fn status_at(status: Status, at: Timestamp) -> StoryUpdate {
-    StoryUpdate {
-        status,
-        raw_status: None,
-        reason: None,
-        at: format!("{at:.3}"),
+        StoryUpdate::new(Status::Done, at)
     }
 }
 
