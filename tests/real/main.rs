@@ -57,6 +57,7 @@ mod sandbox_sockets;
 mod schedule;
 mod schedulers;
 mod snapshots;
+mod source_programs;
 mod stored_formats;
 mod stories;
 mod survivors;
