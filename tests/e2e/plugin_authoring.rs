@@ -231,6 +231,11 @@ fn cases_of_services_script_their_world_and_must_use_all_of_it() {
         ),
         observer("too few", "expect.error.contains = ''"),
         observer("too many", &format!("responses = [{{}}, {{}}]\n{posted}")),
+        "[[case]]\nname = 'runs'\nsettings = { program = 'sh', script = 'list' }\n\
+         outputs = [{ stdout = 'two' }]\nexpect.commands = [['sh', '-c', 'list']]\n\
+         expect.error = 'true: two'\n\
+         [[case]]\nname = 'claims'\nclaim = 'A'\nexpect.claimed = false"
+            .to_owned(),
     ];
     env.write("cases.toml", cases.concat());
     let plugin = tests_dir().join("plugins/courier.wasm");
@@ -240,6 +245,8 @@ fn cases_of_services_script_their_world_and_must_use_all_of_it() {
     ))
     .says("ok       posts")
     .says("ok       fails")
+    .says("ok       runs")
+    .says("ok       claims")
     .says("`responses` has no answer to request 1: POST http://127.0.0.1:1/")
     .says("the case gives 2 responses, and the plugin used 1")
     .says(" 2 failed");

@@ -97,6 +97,8 @@ enum CaseError {
     UnknownCompanion(String),
     #[error("there are no `events`")]
     NoEvents,
+    #[error("there is more than one of `describe`, `claim` and `update`")]
+    SeveralCalls,
     #[error("a response has more than one of `body`, `json` and `fails`")]
     AmbiguousResponse,
     #[error(transparent)]
@@ -153,11 +155,12 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
     let given = match interface {
         Interface::Adapter | Interface::Parser => Given::Attempt(table.try_into()?),
         Interface::Tracker => read_backlog(table, plugin)?,
+        Interface::WorkSource => read_service(take_call(&mut table)?, table)?,
         Interface::Observer => {
             let events = table.remove("events").ok_or(CaseError::NoEvents)?;
             read_service(Call::Observe(events.try_into()?), table)?
         }
-        _ => {
+        Interface::Policy | Interface::Router | Interface::Guard => {
             table.clone().try_into::<PluginTest>()?;
             Given::PluginTest(interface, json!(table))
         }
@@ -177,6 +180,19 @@ fn read_backlog(table: toml::Table, plugin: &Plugin) -> Result<Given, CaseError>
         return Err(CaseError::UnknownCompanion(name.clone()));
     }
     Ok(Given::Backlog(file))
+}
+
+/// Takes the key that says what a work source is to do out of its case.
+fn take_call(table: &mut toml::Table) -> Result<Call, CaseError> {
+    Ok(
+        match ["describe", "claim", "update"].map(|key| table.remove(key)) {
+            [None, None, None] => Call::List,
+            [Some(id), None, None] => Call::Describe(id.try_into()?),
+            [None, Some(id), None] => Call::Claim(id.try_into()?),
+            [None, None, Some(update)] => Call::Update(update.try_into()?),
+            _ => return Err(CaseError::SeveralCalls),
+        },
+    )
 }
 
 fn read_service(call: Call, table: toml::Table) -> Result<Given, CaseError> {

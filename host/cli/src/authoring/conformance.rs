@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::cases::{Attempt, BacklogFile, Case, Given};
 use super::harness::{Harness, TestResult};
-use super::scripted_service::{Response, ServiceScript};
-use super::services::{Call, ScriptedEvent};
+use super::scripted_service::{Output, Response, ServiceScript};
+use super::services::{Call, NOW, ScriptedEvent};
 
 /// The length from which Linux refuses an argument or a variable.
 const ARGUMENT_LIMIT: usize = 128 << 10;
@@ -22,7 +22,7 @@ type Check = fn(&Harness, &[Case]) -> Result<(), Halt>;
 
 /// Runs the checks for each of a plugin's interfaces.
 pub(crate) fn check_conformance(harness: &Harness, cases: &[Case]) -> Vec<TestResult> {
-    use Interface::{Adapter, Guard, Observer, Parser, Policy, Router, Tracker};
+    use Interface::{Adapter, Guard, Observer, Parser, Policy, Router, Tracker, WorkSource};
     let mut results = Vec::new();
     let mut check = |interface, name: &str, check: Check| {
         if harness.interfaces.contains(&interface) {
@@ -79,6 +79,11 @@ pub(crate) fn check_conformance(harness: &Harness, cases: &[Case]) -> Vec<TestRe
         Observer,
         "it takes a kind of event that it does not know",
         takes_new_events,
+    );
+    check(
+        WorkSource,
+        "a service or a program that fails is not taken for an empty list",
+        reports_outage,
     );
     results
 }
@@ -280,7 +285,7 @@ fn marks_stories(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
                 status: Status::Done,
                 raw_status: None,
                 reason: None,
-                at: "2000-01-01T00:00:00Z".to_owned(),
+                at: NOW.to_owned(),
             };
             let after = runtime.update_story(&spec, content, id, update)?;
             let mut expected = before.clone();
@@ -301,6 +306,32 @@ fn first_script(cases: &[Case], is_wanted: fn(&Call) -> bool) -> ServiceScript {
     ServiceScript {
         is_open_ended: true,
         ..first.unwrap_or_default()
+    }
+}
+
+fn reports_outage(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    let response = Response {
+        status: Some(503),
+        json: Some(json!({"message": "unavailable"})),
+        ..Response::default()
+    };
+    let output = Output {
+        succeeded: Some(false),
+        ..Output::default()
+    };
+    let host = harness.service(ServiceScript {
+        responses: vec![response],
+        outputs: vec![output],
+        ..first_script(cases, |call| !matches!(call, Call::Observe(_)))
+    });
+    match harness.call_service(&Call::List, &host) {
+        Ok(found) => ensure(
+            !host.was_contacted() || found["items"] != json!([]),
+            "every request got a 503 and every program failed, and it listed no items and no error",
+        ),
+        // It has trapped, or gone beyond a grant or a limit.
+        Err(halt @ Halt::Plugin { .. }) => Err(halt),
+        Err(_) => Ok(()),
     }
 }
 

@@ -92,6 +92,12 @@ impl ScriptedService {
         json!({"requests": state.requests, "commands": state.commands, "files": state.files})
     }
 
+    /// Whether the plugin has sent a request or started a program.
+    pub(super) fn was_contacted(&self) -> bool {
+        let state = lock(&self.state);
+        !state.requests.is_empty() || !state.commands.is_empty()
+    }
+
     /// Describes the call for which the script had no answer, if there was one.
     pub(super) fn unanswered(&self) -> Option<String> {
         lock(&self.state).unanswered.clone()

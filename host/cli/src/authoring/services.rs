@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use ralph_model::Halt;
-use ralph_runtime::RunEvent;
+use ralph_model::ports::{SourceError, WorkSource};
+use ralph_model::{Diagnostic, Halt, Status, Story, StoryUpdate};
+use ralph_runtime::{RunEvent, SourcePlugin};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::harness::Harness;
 use super::scripted_service::{ScriptedService, ServiceScript};
+
+/// The time of every change.
+pub(super) const NOW: &str = "2000-01-01T00:00:00Z";
 
 /// The input of a work source or an observer.
 #[derive(Clone)]
@@ -20,7 +24,21 @@ pub(super) struct ServiceCase {
 /// What the plugin is asked to do.
 #[derive(Clone)]
 pub(super) enum Call {
+    List,
+    Describe(String),
+    Claim(String),
+    Update(ScriptedUpdate),
     Observe(Vec<ScriptedEvent>),
+}
+
+/// A new status for one item.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ScriptedUpdate {
+    id: String,
+    status: Status,
+    word: Option<String>,
+    reason: Option<String>,
 }
 
 /// One event for an observer.
@@ -56,17 +74,53 @@ impl Harness {
         call: &Call,
         host: &Arc<ScriptedService>,
     ) -> Result<Value, Halt> {
-        match call {
+        let source = SourcePlugin {
+            runtime: Arc::clone(&self.runtime),
+            host: host.clone(),
+        };
+        let returned = match call {
+            Call::List => source.list_all().map(
+                |backlog| json!({"items": Vec::from_iter(backlog.stories.iter().map(as_item))}),
+            ),
+            Call::Describe(id) => source.describe(id).map(|it| json!({"details": it})),
+            Call::Claim(id) => source.claim(id, NOW).map(|it| json!({"claimed": it})),
+            Call::Update(given) => {
+                let update = StoryUpdate {
+                    status: given.status,
+                    raw_status: given.word.clone(),
+                    reason: given.reason.clone(),
+                    at: NOW.to_owned(),
+                };
+                source.update(&given.id, update).map(|()| json!({}))
+            }
             Call::Observe(events) => {
                 let events = Vec::from_iter(events.iter().map(RunEvent::from));
                 self.runtime.observe(&self.name, &**host, &events)?;
                 Ok(json!({}))
             }
-        }
+        };
+        returned.map_err(|error| match error {
+            SourceError::Failed(reason) => Diagnostic::without_hint(reason).into(),
+            SourceError::Halt(halt) => halt,
+        })
     }
 
     /// Makes the world of one call.
     pub(super) fn service(&self, script: ServiceScript) -> Arc<ScriptedService> {
         Arc::new(ScriptedService::new(&self.name, script))
     }
+}
+
+/// Returns a story as the item that its source has listed.
+fn as_item(story: &Story) -> Value {
+    let status = story.skipped.as_ref().map(|_| json!("skipped"));
+    json!({
+        "id": story.id,
+        "title": story.title,
+        "status": status.unwrap_or(json!(story.status)),
+        "word": story.raw_status,
+        "reason": story.explanation(),
+        "priority": story.priority,
+        "depends_on": story.depends_on,
+    })
 }
