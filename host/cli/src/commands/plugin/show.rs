@@ -145,13 +145,16 @@ fn permission_of(interface: Interface) -> &'static str {
         }
         Interface::Parser => "read what an agent prints",
         Interface::Policy => {
-            "carry out a phase that names it, and read the task and the run's changes"
+            "carry out a phase that names it, and read the task, the run's changes and the files \
+             that git sees"
         }
         Interface::Router => {
-            "choose among the ways out of a phase that names it, and read the task and the run's \
-             changes"
+            "choose among the ways out of a phase that names it, and read the task, the run's \
+             changes and the files that git sees"
         }
-        Interface::Guard => "read the task and the run's changes, and object to them",
+        Interface::Guard => {
+            "read the task, the run's changes and the files that git sees, and object to the changes"
+        }
         Interface::Tracker => "read and edit your backlogs, and name the commands that check them",
         Interface::WorkSource => "list, claim and update the items of a backlog, when it is chosen",
         Interface::Observer => "follow what happens in your runs, once you turn it on",
