@@ -148,7 +148,7 @@ impl<'a> Reader<'a> {
             };
             let (event, span) = self.next()?;
             let mut node = self.node(event, span, depth + 1)?;
-            if node.span.is_empty() {
+            if node.span.is_empty() && node.as_list().is_none() {
                 let after_colon = self.source.len() - after_key.len() + 1;
                 node.span = after_colon..after_colon;
             }

@@ -199,7 +199,7 @@ fn an_update_uses_the_files_own_key_and_word() {
         (
             r#"[{"id": "A"}, {"Passed": true}]"#,
             r#""A""#,
-            r#""A", "Passed": true"#,
+            r#""A","Passed": true"#,
         ),
         (r#"[{"id": "A", "done": "No"}]"#, "No", "Yes"),
         (
