@@ -61,6 +61,7 @@ mod source_programs;
 mod stored_formats;
 mod stories;
 mod survivors;
+mod task_tools;
 mod terminal;
 mod terminal_layout;
 mod trust;

@@ -1,5 +1,6 @@
 //! Benchmarks of the archive's build, with a stand-in agent. They read `/proc`, so they need Linux.
 
+mod backlog;
 mod checkout;
 mod floor;
 mod parallel;
@@ -18,6 +19,7 @@ use tempfile::TempDir;
 
 use crate::cargo::{Profile, build};
 
+pub(crate) use self::backlog::backlog;
 pub(crate) use self::checkout::checkout;
 pub(crate) use self::floor::floor;
 pub(crate) use self::parallel::parallel;
@@ -163,47 +165,6 @@ pub(crate) fn endurance(root: &Path) -> Result<()> {
         let memory = median(window.clone().map(|at| memory[at]));
         let files = median(window.map(|at| files[at] as f64));
         println!("{last:9}  {time:9.1}  {memory:14.1}  {files:10}");
-    }
-    Ok(())
-}
-
-/// Measures `ralph status` on long chains of stories, less its time on a single story.
-pub(crate) fn backlog(root: &Path) -> Result<()> {
-    let scratch = Scratch::new(root)?;
-    let time = |count: u32| -> Result<f64> {
-        let story = |id: u32| {
-            let previous = id.checked_sub(1).map(|it| format!("US-{it}"));
-            json!({
-                "id": format!("US-{id}"),
-                "title": "A title",
-                "description": "Some words. ".repeat(10),
-                "status": "open",
-                "acceptanceCriteria": ["One", "Two"],
-                "dependsOn": Vec::from_iter(previous),
-            })
-        };
-        fs::write(
-            scratch.path("project/prd.json"),
-            format!(
-                "{:#}",
-                json!({"stories": (0..count).map(story).collect::<Vec<_>>()})
-            ),
-        )?;
-        repeated(|| {
-            let start = Instant::now();
-            ensure!(
-                scratch.ralph("status").output()?.status.success(),
-                "`ralph status` failed"
-            );
-            Ok(start.elapsed().as_secs_f64() * 1e3)
-        })
-    };
-    let start_up = time(1)?;
-    println!(
-        "start-up {start_up:.1} ms; each figure is the median of {WINDOW}\n  stories  more (ms)"
-    );
-    for count in [1000, 10_000, 100_000] {
-        println!("{count:9}  {:9.1}", time(count)? - start_up);
     }
     Ok(())
 }

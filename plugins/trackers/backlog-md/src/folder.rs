@@ -30,11 +30,17 @@ fn load(path: String) -> Result<Option<Card>, String> {
     text.map(|text| Card::parse(path, &text)).transpose()
 }
 
+/// Reads every task. A directory that only has the same name as Backlog.md's has none.
 pub(crate) fn cards() -> Result<Vec<Card>, String> {
-    paths()?
-        .into_iter()
-        .filter_map(|path| load(path).transpose())
-        .collect()
+    let cards = Vec::from_iter(
+        paths()?
+            .into_iter()
+            .filter_map(|path| load(path).transpose()),
+    );
+    if cards.iter().all(Result::is_err) && service::read_file("config.yml")?.is_none() {
+        return Ok(Vec::new());
+    }
+    cards.into_iter().collect()
 }
 
 /// Finds a task, looking first in the files that are named after it.

@@ -6,7 +6,7 @@ use ralph_task_data::Node;
 use super::issues;
 
 /// The name under which issues are claimed.
-const ACTOR: &str = "ralph";
+pub(crate) const ACTOR: &str = "ralph";
 
 /// Returns the arguments that claim an issue. `--claim` is atomic, but fails if there is an
 /// assignee.

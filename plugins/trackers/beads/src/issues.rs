@@ -4,6 +4,7 @@ use ralph_plugin_sdk::{Status, Story, StoryUpdate, terms_hash};
 use ralph_task_data::{Editor, Node, Reading, Remark, json, progress, task, words};
 use serde_json::Value;
 
+use super::command::ACTOR;
 use super::links;
 
 /// Kinds of issue that keep records for other programs, and are no work.
@@ -108,12 +109,17 @@ impl<'a> Issues<'a> {
                 (_, None) if is_gate => {}
                 (_, None) => return Err(Remark::at(issue, "give this issue a `status`")),
             }
+            let holder = text("assignee").filter(|name| *name != ACTOR);
             let story = Story {
                 id: text("id").unwrap_or_default().to_owned(),
                 title: text("title").unwrap_or_default().to_owned(),
                 status,
                 word: text("status").map(str::to_owned),
-                reason: (is_gate && status == Status::Blocked).then(|| "it is a gate".to_owned()),
+                reason: match status {
+                    Status::Blocked if is_gate => Some("it is a gate".to_owned()),
+                    Status::InProgress => holder.map(|name| format!("claimed by {name}")),
+                    _ => None,
+                },
                 priority: text("priority").and_then(words::priority),
                 depends_on: Vec::new(),
                 started_at: text("started_at").map(str::to_owned),

@@ -81,7 +81,7 @@ fn a_prd_that_cannot_be_used_says_why() {
         ),
         ("", "it is empty"),
         (r#"{"stories": []}"#, "it has no stories"),
-        (r#"{"features": [{}]}"#, "no story list"),
+        (r#"{"name": "shop"}"#, "no story list"),
         (r#"[{"id": "A"}, {"id": "A"}]"#, "repeats the id `A`"),
         (&too_deep, "limit of 128 levels"),
         (&too_long, "limit of 100000 stories"),
