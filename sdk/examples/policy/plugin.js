@@ -4,8 +4,12 @@
 
 /** @type {Policy["execute"]} */
 export function execute(phase) {
-  const subject = phase.run().setting("subject", "Do the task");
-  phase.ask("work.jinja");
+  const run = phase.run();
+  // In a build, the task is only the backlog's title, and the work is one story.
+  const story = run.item();
+  const title = story?.title ?? "Do the task";
+  const subject = run.setting("subject", title);
+  phase.ask("work.jinja", { title, story: story?.details ?? null });
   // Once the agents have had all their tries, `refuse` throws, and the phase ends as a failure.
   for (let obstacle; (obstacle = phase.checkAndCommit(subject));) {
     phase.refuse(obstacle);

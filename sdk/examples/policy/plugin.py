@@ -4,8 +4,12 @@ from ralph_plugin import Outcome, Phase
 
 
 def execute(phase: Phase) -> Outcome:
-    subject = phase.run().setting("subject", "Do the task")
-    phase.ask("work.jinja")
+    run = phase.run()
+    # In a build, the task is only the backlog's title, and the work is one story.
+    story = run.item()
+    title = story.title if story else "Do the task"
+    subject = run.setting("subject", title)
+    phase.ask("work.jinja", {"title": title, "story": story.details if story else None})
     # Once the agents have had all their tries, `refuse` ends the phase as a failure.
     while (obstacle := phase.check_and_commit(subject)) is not None:
         phase.refuse(obstacle)

@@ -3,6 +3,14 @@
 /* global AUTHORS_LINES */
 /** @import { Json } from "./types.js" */
 import { Problem } from "./errors.js";
+import { HTTP_ADVICE, explainMissing } from "./missing.js";
+
+/** Whether `crash` has been called. A `catch` or a promise may have swallowed what it threw. */
+let hasCrashed = false;
+
+const AsyncFunction = (async () => {}).constructor;
+
+explainMissing(crash);
 
 /**
  * Imports the author's plugin and checks its exports. This runs during the build, so an error fails
@@ -20,8 +28,10 @@ export async function load(kind, needs) {
       .filter((name) => Object.prototype.toString.call(plugin[name]) !== "[object Function]")
       .map((name) => `\`${name}\` must be a function, and not \`async\``);
   });
-  if (errors.length > 0) crash(`\`plugin.js\` is no ${kind}: ${errors.join("; ")}`);
-  return plugin;
+  const hasAsync = needs.flat().some((name) => plugin[name] instanceof AsyncFunction);
+  const advice = hasAsync ? `. A plugin has no \`fetch()\`. ${HTTP_ADVICE}` : "";
+  if (errors.length > 0) crash(`\`plugin.js\` is no ${kind}: ${errors.join("; ")}${advice}`);
+  return unlessCrashed(plugin);
 }
 
 /**
@@ -31,7 +41,7 @@ export async function load(kind, needs) {
  */
 export function infallible(work) {
   try {
-    return work();
+    return unlessCrashed(work());
   } catch (error) {
     return crash(error);
   }
@@ -48,13 +58,13 @@ export function infallible(work) {
  */
 export function fallible(expected, toHost, work) {
   try {
-    return work();
+    return unlessCrashed(work());
   } catch (error) {
     // The bindings catch every exception, and read its `payload` as the result's error. So an
     // exception can get past them, to become a trap, only from that getter.
     throw {
       get payload() {
-        if (error instanceof expected) return infallible(() => toHost(error));
+        if (error instanceof expected && !hasCrashed) return infallible(() => toHost(error));
         return crash(error);
       },
     };
@@ -69,6 +79,13 @@ export function fallible(expected, toHost, work) {
 export const reporting = (work) => fallible(Problem, (problem) => problem.message, work);
 
 /**
+ * Returns `result`, or goes on with a crash that the author's code has swallowed.
+ * @template T
+ * @param {T} result
+ */
+const unlessCrashed = (result) => (hasCrashed ? crash(undefined) : result);
+
+/**
  * Prints the message and its places in the author's files, with which the host explains the trap.
  * @param {Json} error
  * @returns {never}
@@ -80,7 +97,8 @@ function crash(error) {
     const place = file && !file.endsWith("initializer.js") && AUTHORS_LINES[line];
     return place ? [`\n    at ${place}`] : [];
   });
-  console.error(`${error}${places.slice(0, 8).join("")}`);
+  if (!hasCrashed) console.error(`${error}${places.slice(0, 8).join("")}`);
+  hasCrashed = true;
   // This is a string because, for an `Error`, the engine would print places in the bundle too.
   throw "uncaught exception";
 }

@@ -5,6 +5,8 @@
 import { Failure, Problem } from "./errors.js";
 import { typeOf } from "./json.js";
 
+/** @typedef {"string" | "number" | "boolean" | "list" | "table"} TypeName */
+
 /**
  * Returns a host resource's methods as a plain object, each throwing the SDK's errors.
  * @template {object} T
@@ -16,17 +18,25 @@ export function methodsOf(resource) {
   /** @type {Json} */
   const methods = {};
   for (const name of Object.getOwnPropertyNames(prototype).filter((it) => it !== "constructor")) {
-    methods[name] = (/** @type {unknown[]} */ ...args) => {
-      try {
-        return prototype[name].apply(resource, args);
-      } catch (error) {
-        const { payload } = /** @type {{ payload?: string | wit.Failure }} */ (error);
-        if (payload === undefined) throw error;
-        throw typeof payload === "string" ? new Problem(payload) : failureFromHost(payload);
-      }
-    };
+    methods[name] = (/** @type {unknown[]} */ ...args) =>
+      callHost(() => prototype[name].apply(resource, args));
   }
   return methods;
+}
+
+/**
+ * Makes a call to the host, and throws its error result as one of the SDK's errors.
+ * @template T
+ * @param {() => T} call
+ */
+export function callHost(call) {
+  try {
+    return call();
+  } catch (error) {
+    const { payload } = /** @type {{ payload?: string | wit.Failure }} */ (error);
+    if (payload === undefined) throw error;
+    throw typeof payload === "string" ? new Problem(payload) : failureFromHost(payload);
+  }
 }
 
 /**
@@ -35,12 +45,14 @@ export function methodsOf(resource) {
  * @template T
  * @param {string} what
  * @param {T} value
- * @param {{ [Key in keyof T]?: "string" | "number" | "boolean" | "list" | "table" }} fields
+ * @param {{ [Key in keyof T]?: TypeName | `${TypeName}?` }} fields One with `?` may be left out.
  * @returns {T}
  */
 export function checked(what, value, fields) {
-  for (const [key, type] of Object.entries(fields)) {
+  for (const [key, wanted] of Object.entries(fields)) {
     const found = typeOf(/** @type {Json} */ (value)?.[key]);
+    const type = wanted.replace("?", "");
+    if (type !== wanted && (found === "undefined" || found === "null")) continue;
     if (found !== type)
       throw new TypeError(`\`${key}\` of ${what} must be a ${type}, not ${found}`);
   }

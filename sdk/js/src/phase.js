@@ -22,6 +22,9 @@ export function phaseOf(resource) {
     render: (template, values = {}) => host.render(template, toJson(values)),
     askAgent: (prompt) => ({ finalText: host.askAgent(prompt).finalText() }),
     ask: (template, values) => phase.askAgent(phase.render(template, values)),
+    askChain: (chain, prompt, { readOnly = false } = {}) => ({
+      finalText: host.askChain(chain, prompt, readOnly).finalText(),
+    }),
     refuse: (feedback) => ({ finalText: host.refuse(feedback).finalText() }),
     collectArtifact: () => submissionOf(host.collectArtifact()),
     handIn: (artifact) => submissionOf(host.handIn(toJson(artifact))),

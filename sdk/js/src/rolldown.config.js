@@ -3,6 +3,7 @@
 
 import { SourceMap } from "node:module";
 import { relative, resolve } from "node:path";
+import { HTTP_ADVICE } from "./missing.js";
 
 /** @type {import("rolldown").RolldownOptions} */
 export default {
@@ -15,6 +16,19 @@ export default {
     sourcemapPathTransform: (path, map) => relative(".", resolve(map, "..", path)),
   },
   plugins: [
+    {
+      // For these jco would add imports to the project's WIT, which no `ralph` provides.
+      name: "no-node-capabilities",
+      generateBundle(_, bundle) {
+        const imports = Object.values(bundle).flatMap((it) => ("imports" in it ? it.imports : []));
+        const names = imports.flatMap((it) => /^jco:node\/([a-z\d-]+)/.exec(it)?.[1] ?? []);
+        if (names.length === 0) return;
+        this.error(
+          `a plugin cannot use Node's \`${names.join("`, `")}\`. It reaches files, programs and ` +
+            `the network only through \`#ralph\`. For a request: ${HTTP_ADVICE}`,
+        );
+      },
+    },
     {
       name: "authors-lines",
       generateBundle(_, bundle) {

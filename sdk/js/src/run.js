@@ -3,8 +3,7 @@
 /** @import * as wit from "ralph:plugin/run-host@1.1.0" */
 /** @import { Patch, Run } from "./types.js" */
 import { fromJson, methodsOf } from "./convert.js";
-import { Problem } from "./errors.js";
-import { typeOf } from "./json.js";
+import { configured } from "./settings.js";
 
 /**
  * Wraps the host's run in the SDK's interface.
@@ -15,16 +14,10 @@ export function runOf(resource) {
   const host = methodsOf(resource);
   return {
     ...host,
-    settings: () => JSON.parse(host.settings()),
+    ...configured(host.settings),
     artifact: (kind) => fromJson(host.artifact(kind)),
     patches: (since) => host.patches(since).map(patchOf),
     pendingPatches: () => host.pendingPatches().map(patchOf),
-
-    setting(key, usual) {
-      const value = JSON.parse(host.settings())[key] ?? usual;
-      if (usual === undefined || typeOf(value) === typeOf(usual)) return value;
-      throw new Problem(`bad settings: \`${key}\` must be a ${typeOf(usual)}`);
-    },
 
     item() {
       const item = host.item();
@@ -43,5 +36,25 @@ function patchOf(patch) {
       .split(/\r?\n/)
       .filter((line) => line.startsWith(sign))
       .map((line) => line.slice(1));
-  return { ...patch, added: () => marked("+"), removed: () => marked("-") };
+  return {
+    ...patch,
+    added: () => marked("+"),
+    numberedAdded: () => numberedAdded(patch.hunks),
+    removed: () => marked("-"),
+  };
+}
+
+/**
+ * Implements `Patch.numberedAdded`.
+ * @param {string} hunks
+ */
+function numberedAdded(hunks) {
+  const added = [];
+  let line = 1;
+  for (const text of hunks.split(/\r?\n/)) {
+    const header = /^@@ -\S+ \+(\d+)/.exec(text);
+    if (header) line = Number(header[1]);
+    else if (text.startsWith("+")) added.push({ line: line++, text: text.slice(1) });
+  }
+  return added;
 }

@@ -8,6 +8,14 @@ import type { Failure } from "./errors.js";
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- as with `JSON.parse`
 export type Json = any;
 
+/** The methods with which a plugin reads its settings. */
+export interface Configured {
+  /** This plugin's table in the user's configuration. */
+  settings(): Record<string, Json>;
+  /** One setting, or `usual`. Throws a `Problem` if the user's is of another type. */
+  setting<T>(key: string, usual: T): T;
+}
+
 // Agents
 
 /** Why an attempt failed, in the terms that decide what to do next. `types.wit` explains each. */
@@ -296,6 +304,8 @@ export interface Patch {
   hunks: string;
   /** Returns the lines that the patch adds. */
   added(): string[];
+  /** Returns the lines that the patch adds, each with its number in the new file. */
+  numberedAdded(): { line: number; text: string }[];
   /** Returns the lines that the patch removes. */
   removed(): string[];
 }
@@ -313,7 +323,7 @@ export interface Outcome {
 }
 
 /** The run, as seen from the current phase. */
-export interface Run {
+export interface Run extends Configured {
   /** The run's id, as `ralph list` shows it. */
   id(): string;
   /** What the user has asked for: the spec, the loop's task or the backlog's title. */
@@ -324,10 +334,6 @@ export interface Run {
   item(): { id: string; title: string; details: Json } | undefined;
   /** The present phase's name in the pipeline file. */
   phaseName(): string;
-  /** This plugin's table for this phase. */
-  settings(): Record<string, Json>;
-  /** One setting, or `usual`. Throws a `Problem` if the user's is of another type. */
-  setting<T>(key: string, usual: T): T;
   /** Every loop and budget counter of the workflow. */
   counters(): { name: string; value: number; cap: number }[];
   /** What the phase before left for this one; for a story, why its last iteration failed. */
@@ -344,6 +350,12 @@ export interface Run {
   pendingPatches(): Patch[];
   /** Whether every declared check has passed on the tree as it is now. It runs none. */
   checksPass(): boolean;
+  /**
+   * The text of a file as it is now, by its path from the project, if it exists. Throws a `Problem`
+   * if the file is binary, over 8 MiB, outside the project, in `.git` or hidden from agents. One
+   * that git ignores needs the grant `read-ignored`.
+   */
+  readFile(path: string): string | undefined;
 }
 
 // Policies
@@ -396,6 +408,14 @@ export interface Phase {
   askAgent(prompt: string): AgentReport;
   /** Fills a template, and asks the phase's agents with it. */
   ask(template: string, values?: Record<string, Json>): AgentReport;
+  /** The names of the chains that `askChain` can ask. */
+  chains(): string[];
+  /**
+   * Runs one of the user's chains in a new conversation. With `readOnly`, its edits are shelved. It
+   * hands in no artifact, and `refuse` still applies to the last answer of `askAgent`. An unknown
+   * name stops the run. Needs the grant `ask-chain`, and not `ask-agent`.
+   */
+  askChain(chain: string, prompt: string, options?: { readOnly?: boolean }): AgentReport;
   /** Turns the last answer down and gets another, in the same session where it can. */
   refuse(feedback: string): AgentReport;
   /** Validates the phase's artifact. */
@@ -497,6 +517,8 @@ export type Recovery =
 export interface Finding {
   /** The file that the finding is about, unless it is about the whole change. */
   path?: string;
+  /** The line of `path` that the finding is about, counted from 1. */
+  line?: number;
   /** The objection, for the agent and the person watching. */
   message: string;
   /** The finding's consequence. */
@@ -558,6 +580,8 @@ export interface StoryDetails {
   criteria?: string[];
   /** Everything else that the backlog says of the story. */
   extra?: Json;
+  /** Texts about the whole backlog, such as its non-goals. */
+  context?: string[];
 }
 
 /** A new status for one story. */
@@ -570,6 +594,179 @@ export interface StoryUpdate {
   reason?: string;
   /** The time of the change, in RFC 3339. */
   at: string;
+}
+
+/** Where one story stands in its backlog's order. */
+export interface Placement {
+  /** The story's id. */
+  id: string;
+  /**
+   * The story's stage, from 0. A story waits until every story of a lower stage is done or skipped,
+   * and those of one stage may be built side by side. A story with no stage waits for none.
+   */
+  stage?: number;
+  /** The reason why the story is not to be built, such as "optional". */
+  skipped?: string;
+}
+
+/** What a tracker can learn about its file, and tell about it. Import it as `trackerHost`. */
+export interface TrackerHost extends Configured {
+  /** The file's path, relative to the project if the file is in it. */
+  path(): string;
+  /** The text of one of the manifest's `companions` as the run found it, if it exists. */
+  companion(name: string): string | undefined;
+  /**
+   * Whether this tracker has been chosen for the file. If not, `read` should take the file only if
+   * it clearly has this format.
+   */
+  isChosen(): boolean;
+  /** Gives stories their stages, and says which are skipped. Only `read` may call it. */
+  arrange(placements: Placement[]): void;
+  /** Says that a story in progress may be taken. Only `read` may call it. */
+  resumeInProgress(): void;
+  /**
+   * Tells the user of something odd in the file. The text starts with `line:column: ` where it has
+   * a place. Only `read` may call it.
+   */
+  warn(text: string): void;
+}
+
+// Work sources and observers
+
+/**
+ * A request to a host in the grant `keys`, or to the `base_url` in the plugin's settings. The host
+ * puts the key in place of `{key}` in a header's value or in the URL's path, so the plugin never
+ * sees it. No redirect is followed.
+ */
+export interface HttpRequest {
+  /** The method, which is `GET` if left out. */
+  method?: string;
+  /** The address. */
+  url: string;
+  /** The headers, by name. */
+  headers?: Record<string, string>;
+  /** The body. Text is sent as UTF-8. */
+  body?: string | Uint8Array;
+  /** A value to send as JSON in place of `body`, with that content type unless one is given. */
+  json?: Json;
+}
+
+/** The answer to an `HttpRequest`. Any key in it is masked. */
+export interface HttpResponse {
+  /** The HTTP status. */
+  status: number;
+  /** Whether the status is from 200 to 299. */
+  ok: boolean;
+  /** The headers, by their names in lower case. A repeated one has its values joined by commas. */
+  headers: Record<string, string>;
+  /** The body. */
+  body: Uint8Array;
+  /** A header, by its name in any case. */
+  header(name: string): string | undefined;
+  /** The body as text, with invalid UTF-8 replaced. */
+  text(): string;
+  /** Parses the body. Throws a `Problem` if it is not JSON. */
+  json(): Json;
+  /** Returns this response if it is `ok`, and otherwise throws a `Problem`. */
+  throwForStatus(): HttpResponse;
+}
+
+/** What a program has done. */
+export interface ProgramOutput {
+  /** Whether the program exited with status 0. */
+  succeeded: boolean;
+  /** What the program printed on standard output. */
+  stdout: string;
+  /** What the program printed on standard error. */
+  stderr: string;
+}
+
+/**
+ * What work sources and observers may ask of the host. Import it as `service`. A call can throw a
+ * `Problem`.
+ */
+export interface Service extends Configured {
+  /** Sends a request, and waits for the whole response. An error means that none came. */
+  send(request: HttpRequest): HttpResponse;
+  /**
+   * The work source's folder, relative to the project, if it has one. This method and those below
+   * are for work sources.
+   */
+  folder(): string | undefined;
+  /**
+   * Runs a granted program in the user's checkout, inside the sandbox. Of that checkout it can
+   * write only the source's folder. Returns `undefined` if it is not installed.
+   */
+  runProgram(program: string, args?: string[]): ProgramOutput | undefined;
+  /** The names of the files in a directory of the source's folder. Needs the grant `use-folder`. */
+  listFiles(directory?: string): string[];
+  /** The text of a file in the source's folder, if it exists. Needs the grant `use-folder`. */
+  readFile(path: string): string | undefined;
+  /** Replaces a file in the source's folder, keeping its encoding. Needs the grant `use-folder`. */
+  writeFile(path: string, content: string): void;
+}
+
+/** An item's status. `blocked`, `needs-review`, `in-design` and `unknown` wait for a person. */
+export type ItemStatus =
+  | "open"
+  | "in-progress"
+  | "done"
+  | "blocked"
+  | "needs-review"
+  | "in-design"
+  | "skipped"
+  | "unknown";
+
+/** One item of a work source, with no more than the engine needs to schedule it. */
+export interface Item {
+  /** The item's id, which is unique in its source and never changes. */
+  id: string;
+  /** The item's title. */
+  title: string;
+  /** The item's status. */
+  status: ItemStatus;
+  /** The status as the source spells it. */
+  word?: string;
+  /** The reason why the item needs a person, or is skipped. */
+  reason?: string;
+  /** The item's priority. The lowest goes first, and an item with none last. */
+  priority?: number;
+  /** The ids of the items that must be done first. Each must be listed, even if it is done. */
+  dependsOn?: string[];
+}
+
+/** A part of the list of items. */
+export interface Page {
+  /** The items, in the source's order. */
+  items: Item[];
+  /** The cursor of the next page, unless this is the last. */
+  next?: string;
+}
+
+/** A new status for one item. */
+export interface ItemUpdate {
+  /** The new status. */
+  status: ItemStatus;
+  /** The spelling to use, when an earlier status is being put back. */
+  word?: string;
+  /** The reason why the item needs a person. */
+  reason?: string;
+  /** The time of the change, in RFC 3339. */
+  at: string;
+}
+
+/** One thing that has happened in a run. Secrets in it are masked. */
+export interface RunEvent {
+  /** The run's id. */
+  run: string;
+  /** The name of the project's directory. */
+  project: string;
+  /** The kind of event: the `type` of its record in `--json`, such as `run-stopped`. */
+  kind: string;
+  /** One line for a person, if the event is one that a person would want to hear of. */
+  summary?: string;
+  /** The whole record, as `--json` prints it. */
+  details: Record<string, Json>;
 }
 
 // What `plugin.js` exports, by its kind
@@ -616,4 +813,28 @@ export interface Tracker {
   describe(content: string, id: string): StoryDetails;
   /** Returns the file with one story changed, and every other byte as it was. */
   update(content: string, id: string, update: StoryUpdate): string;
+}
+
+/** The exports of a work source plugin. The user sees the message of a `Problem`. */
+export interface WorkSource {
+  /** Returns the first page of items, or the one that `cursor` names. */
+  listItems(cursor: string | undefined): Page;
+  /** Returns what a prompt needs of one item. */
+  describe(id: string): StoryDetails;
+  /**
+   * Marks an item as in progress at the time `at`, in RFC 3339. Returns false, and changes nothing,
+   * if somebody else has taken or finished it.
+   */
+  claim(id: string, at: string): boolean;
+  /** Sets an item's status. After a crash the host may ask for the same change again. */
+  update(id: string, update: ItemUpdate): void;
+}
+
+/** The exports of an observer plugin. The run never waits for it. */
+export interface Observer {
+  /**
+   * Takes the events since the last call, oldest first. A `Problem` is reported to the user, and
+   * those events are not offered again.
+   */
+  observe(events: RunEvent[]): void;
 }

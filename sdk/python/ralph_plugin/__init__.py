@@ -7,12 +7,15 @@
 - guard: `inspect(run) -> Iterable[Finding]`
 - tracker: `read(file_name, content) -> Backlog | None`, `describe(content, id) -> Json` and
   `update(content, id, update) -> str`
+- work-source: `list_items(cursor) -> Page`, `describe(id) -> Json`, `claim(id, at) -> bool` and
+  `update(id, update)`
+- observer: `observe(events)`
 
 A running plugin has no files, so it must import every module at the top of its file.
 """
 
 from ._attempt import Attempt, Command, Request, Response
-from ._backlog import Backlog, Status, Story, StoryUpdate, terms_hash
+from ._backlog import Backlog, Placement, Status, Story, StoryUpdate, terms_hash, tracker_host
 from ._events import (
     Code,
     EndedByHost,
@@ -36,6 +39,7 @@ from ._events import (
 )
 from ._failure import AfterMs, At, Failure, FailureKind, Reset, WallClock, is_usage_limit
 from ._host import Json, PluginError, json_object
+from ._observer import RunEvent
 from ._phase import (
     Accepted,
     AgentReport,
@@ -76,7 +80,9 @@ from ._run import (
     Since,
     WorkItem,
 )
+from ._service import HttpRequest, HttpResponse, ProgramOutput, service
 from ._usage import report_model, report_overage
+from ._work_source import Item, ItemStatus, ItemUpdate, Page
 
 __all__ = [
     "Accepted",
@@ -107,7 +113,12 @@ __all__ = [
     "FreshSession",
     "GiveUp",
     "Halt",
+    "HttpRequest",
+    "HttpResponse",
     "Invalid",
+    "Item",
+    "ItemStatus",
+    "ItemUpdate",
     "Json",
     "Keys",
     "Line",
@@ -119,11 +130,14 @@ __all__ = [
     "Notice",
     "Outcome",
     "Output",
+    "Page",
     "Parser",
     "Patch",
     "Phase",
+    "Placement",
     "PluginError",
     "Process",
+    "ProgramOutput",
     "ReceiptSection",
     "Recovery",
     "Refused",
@@ -134,6 +148,7 @@ __all__ = [
     "RetryAfterMs",
     "Retrying",
     "Run",
+    "RunEvent",
     "Session",
     "SessionUsage",
     "Setback",
@@ -159,5 +174,7 @@ __all__ = [
     "json_object",
     "report_model",
     "report_overage",
+    "service",
     "terms_hash",
+    "tracker_host",
 ]

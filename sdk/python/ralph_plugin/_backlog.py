@@ -1,12 +1,12 @@
-"""The values that a tracker reads from a backlog, and the updates that it writes."""
+"""The values that a tracker reads from a backlog and writes to it, and its calls to the host."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ._host import Json
+from ._host import Interface, Json
 
 Status = Literal[
     "open", "in-progress", "done", "blocked", "to-revise", "needs-review", "in-design", "unknown"
@@ -64,6 +64,59 @@ class StoryUpdate:
     """The reason why the story needs a person."""
     at: str
     """The time of the change, in RFC 3339."""
+
+
+@dataclass
+class Placement:
+    """Where one story stands in its backlog's order."""
+
+    id: str
+    """The story's id."""
+    stage: int | None = None
+    """The story's stage. It waits until every story of a lower stage is done or skipped.
+
+    Those of one stage may be built side by side. A story with no stage waits for none.
+    """
+    skipped: str | None = None
+    """The reason why the story is not to be built, such as "optional"."""
+
+
+class TrackerHost(Interface):
+    """What a tracker can learn about its file, and tell about it."""
+
+    def path(self) -> str:
+        """The file's path, relative to the project if the file is in it."""
+        return self._call("path")
+
+    def companion(self, name: str) -> str | None:
+        """The text of one of the manifest's `companions` as the run found it, if it exists."""
+        return self._call("companion", name)
+
+    def is_chosen(self) -> bool:
+        """Whether this tracker has been chosen for the file.
+
+        If not, `read` should take the file only if it clearly has this format.
+        """
+        return self._call("is_chosen")
+
+    def arrange(self, placements: Iterable[Placement]) -> None:
+        """Gives stories their stages, and says which are skipped. Only `read` may call it."""
+        self._host("arrange", [placements])
+
+    def resume_in_progress(self) -> None:
+        """Says that a story in progress may be taken. Only `read` may call it."""
+        self._host("resume_in_progress", [])
+
+    def warn(self, text: str) -> None:
+        """Tells the user of something odd in the file. Only `read` may call it.
+
+        The text starts with `line:column: ` where it has a place.
+        """
+        self._host("warn", [text])
+
+
+tracker_host = TrackerHost("tracker_host", "a tracker")
+"""The host, as a tracker sees it."""
 
 
 def terms_hash(*terms: Json) -> int:

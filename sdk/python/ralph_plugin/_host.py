@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias, TypeVar, cast
+from typing import NoReturn, TypeAlias, TypeVar, cast
 
 Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
 """A JSON value, whose shape the user's configuration or an agent decides."""
@@ -60,3 +60,19 @@ class Configured(Resource):
         if default is not None and type(value) is not wanted:
             raise PluginError(f"bad settings: `{key}` must be of the type {wanted.__name__}")
         return cast(T, value)
+
+
+class Interface(Configured):
+    """One of the host's interfaces, which only some kinds of plugin import.
+
+    The entry module of such a kind connects it, once `plugin.py` has been loaded.
+    """
+
+    def __init__(self, name: str, users: str) -> None:
+        def refuse(method: str, _: object) -> NoReturn:
+            raise RuntimeError(f"`{name}.{method}` works only inside the functions of {users}")
+
+        super().__init__(refuse)
+
+    def _connect(self, host: Callable[[str, Sequence[object]], object]) -> None:
+        self._host = host

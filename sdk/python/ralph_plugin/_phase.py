@@ -161,6 +161,18 @@ class Phase(Resource):
         """Fills a template, and asks the phase's agents with it."""
         return self.ask_agent(self.render(template, values))
 
+    def chains(self) -> list[str]:
+        """The names of the chains that `ask_chain` can ask."""
+        return self._call("chains")
+
+    def ask_chain(self, chain: str, prompt: str, *, read_only: bool = False) -> AgentReport:
+        """Runs one of the user's chains in a new conversation, or raises `Failure`.
+
+        With `read_only`, its edits are shelved. It hands in no artifact, and `refuse` still applies
+        to the last answer of `ask_agent`. An unknown name stops the run. Needs `ask-chain`.
+        """
+        return self._call("ask_chain", chain, prompt, read_only)
+
     def refuse(self, feedback: str) -> AgentReport:
         """Turns the last answer down and gets another, or raises `Failure`. Needs `ask-agent`."""
         return self._call("refuse", feedback)

@@ -1,5 +1,6 @@
 """What policies, routers and guards may read, and what routers and guards answer."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,6 +22,9 @@ Severity = Literal["note", "blocks-commit", "blocks-work"]
 A `note` goes on the receipt, `blocks-commit` keeps the change from being committed, and
 `blocks-work` counts as a failed check.
 """
+
+# A hunk's header, with the number of its first line in the new file.
+HUNK = re.compile(r"@@ -\S+ \+(\d+)")
 
 
 @dataclass
@@ -63,6 +67,18 @@ class Patch:
     def added(self) -> list[str]:
         """Returns the lines that the patch adds."""
         return self._lines("+")
+
+    def numbered_added(self) -> list[tuple[int, str]]:
+        """Returns the lines that the patch adds, each after its number in the new file."""
+        added = []
+        number = 1
+        for line in self.hunks.split("\n"):
+            if header := HUNK.match(line):
+                number = int(header[1])
+            elif line.startswith("+"):
+                added.append((number, line[1:].removesuffix("\r")))
+                number += 1
+        return added
 
     def removed(self) -> list[str]:
         """Returns the lines that the patch removes."""
@@ -140,6 +156,14 @@ class Run(Configured):
         """Whether every declared check has passed on the tree as it is now. It runs none."""
         return self._call("checks_pass")
 
+    def read_file(self, path: str) -> str | None:
+        """The text of a file as it is now, by its path from the project, if it exists.
+
+        Raises `PluginError` if the file is binary, over 8 MiB, outside the project, in `.git` or
+        hidden from agents. One that git ignores needs the grant `read-ignored`.
+        """
+        return self._call("read_file", path)
+
 
 @dataclass
 class Finding:
@@ -151,6 +175,8 @@ class Finding:
     """The finding's consequence."""
     path: str | None = None
     """The file that the finding is about, unless it is about the whole change."""
+    line: int | None = None
+    """The line of `path` that the finding is about, counted from 1."""
 
 
 @dataclass

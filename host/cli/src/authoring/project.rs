@@ -139,6 +139,7 @@ impl PluginProject {
         let component = scratch.path().join("component.wasm");
         let command = Command::new(program, &directory).args(toolchain.args.iter().map(|arg| {
             arg.replace("{{kind}}", &flag_value(&kind))
+                .replace("{{module}}", &flag_value(&kind).replace('-', "_"))
                 .replace("{{output}}", &component.to_string_lossy())
         }));
         let mut stdout = Vec::new();

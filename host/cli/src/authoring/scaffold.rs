@@ -25,7 +25,8 @@ pub(crate) struct Toolchain {
     sdk: String,
     /// The program that builds the component.
     pub program: String,
-    /// The program's arguments, in which `{{kind}}` and `{{output}}` are filled in.
+    /// The program's arguments, in which `{{kind}}`, `{{module}}` (the kind, with underscores) and
+    /// `{{output}}` are filled in.
     pub args: Vec<String>,
     /// A command to run once in a new project.
     pub first: Option<String>,

@@ -1,6 +1,7 @@
 // The entry module of the world `guard-plugin`, which calls the author's `plugin.js`.
 
 /** @import { Guard } from "../types.js" */
+import { reportFinding } from "ralph:plugin/guard-host@1.1.0";
 import { load, reporting } from "../boundary.js";
 import { checked } from "../convert.js";
 import { runOf } from "../run.js";
@@ -14,8 +15,17 @@ export const guard = {
     reporting(() => {
       const findings = plugin.inspect(runOf(run));
       if (!Array.isArray(findings)) throw new TypeError("`inspect` must return a list");
-      return findings.map((it) =>
-        checked("a finding", it, { message: "string", severity: "string" }),
-      );
+      const rest = [];
+      for (const finding of findings) {
+        checked("a finding", finding, { message: "string", severity: "string" });
+        const { path, line, message, severity } = finding;
+        // The result has no room for a line.
+        if (path && typeof line === "number" && line >= 1) {
+          reportFinding(path, line, message, severity);
+        } else {
+          rest.push(finding);
+        }
+      }
+      return rest;
     }),
 };

@@ -2,11 +2,14 @@
 
 /** @import * as wit from "ralph:plugin/tracker@1.1.0" */
 /** @import { Story, Tracker } from "../types.js" */
+import * as trackerHost from "ralph:plugin/tracker-host@1.1.0";
 import { load, reporting } from "../boundary.js";
 import { checked, toJson, toU64 } from "../convert.js";
+import { link } from "../tracker.js";
 
 /** @type {Tracker} */
 const plugin = await load("tracker", [["read"], ["describe"], ["update"]]);
+link.connect(trackerHost);
 
 /** @type {typeof wit} */
 export const tracker = {

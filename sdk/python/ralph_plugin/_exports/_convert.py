@@ -36,7 +36,18 @@ def lift(value: Any) -> Any:
     if not is_dataclass(value):
         return ours(partial(call_host, value))
     parts = {it.name: getattr(value, "value" if variant else it.name) for it in fields(ours)}
-    return ours(**{key: (from_json if key in JSON_FIELDS else lift)(parts[key]) for key in parts})
+    return ours(**{key: _lift_field(key, part) for key, part in parts.items()})
+
+
+def _lift_field(key: str, value: Any) -> Any:
+    if key in JSON_FIELDS:
+        return from_json(value)
+    if key != "headers":
+        return lift(value)
+    values: dict[str, list[str]] = {}
+    for name, text in value:
+        values.setdefault(name, []).append(text)
+    return {name: ", ".join(texts) for name, texts in values.items()}
 
 
 def lower(value: Any, wanted: Any, place: str) -> Any:
@@ -46,6 +57,8 @@ def lower(value: Any, wanted: Any, place: str) -> Any:
     """
     if wanted is str and isinstance(value, str):
         return value if value.isascii() else _without_surrogates(value)
+    if wanted is bytes and isinstance(value, (bytes, bytearray, str)):
+        return lower(value, str, place).encode() if isinstance(value, str) else bytes(value)
     if wanted is bool and isinstance(value, bool):
         return value
     if wanted is int and isinstance(value, int):

@@ -14,6 +14,7 @@ from componentize_py_types import Err
 
 from ralph_plugin import PluginError
 
+from . import _missing
 from ._convert import hints, lift, lower
 
 # The most frames of a traceback to print. The host keeps the last 1000 bytes to explain a trap.
@@ -24,6 +25,7 @@ for _stream in (sys.stdout, sys.stderr):
     _stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
 
 plugin = importlib.import_module("plugin")
+sys.addaudithook(_missing.refuse)
 
 _FOLDER = os.path.dirname(plugin.__file__ or "") + "/"
 _SDK = os.path.dirname(os.path.dirname(__file__)) + "/"
@@ -99,7 +101,8 @@ def _crash(error: BaseException) -> NoReturn:
         source = "".join(_SOURCES.get(file, [])[number - 1 : number]).strip()
         place = f'File "{file.removeprefix(_FOLDER)}", line {number}, in {code.co_name}'
         print(f"{place}: {source}" if source else place, file=sys.stderr)
-    hint = " (import it at the top of the file)" if isinstance(error, ModuleNotFoundError) else ""
-    print(f"{type(error).__name__}: {error}{hint}", file=sys.stderr, flush=True)
+    hint = _missing.hint(error)
+    message = f"{error} ({hint})" if hint else error
+    print(f"{type(error).__name__}: {message}", file=sys.stderr, flush=True)
     # If the exception reached the bindings, they would panic, and that message would bury this one.
     os.abort()
