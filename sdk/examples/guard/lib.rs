@@ -16,12 +16,16 @@ impl Guard for ForbiddenWord {
             .settings_as::<Settings>()?
             .word
             .unwrap_or_else(|| "dbg!".to_owned());
-        let mut patches = run.patches(Since::Accepted);
-        patches.retain(|patch| patch.added().any(|line| line.contains(&word)));
-        Ok(patches
-            .iter()
-            .map(|it| Finding::at(&it.path, Severity::BlocksWork, format!("it adds `{word}`")))
-            .collect())
+        for patch in run.patches(Since::Accepted) {
+            for (line, text) in patch.numbered_added() {
+                if text.contains(&word) {
+                    let message = format!("it adds `{word}`");
+                    Finding::at(&patch.path, Severity::BlocksWork, message).report_on_line(line);
+                }
+            }
+        }
+        // Findings with no line are returned.
+        Ok(Vec::new())
     }
 }
 

@@ -5,8 +5,11 @@
 /** @type {Guard["inspect"]} */
 export function inspect(run) {
   const word = run.setting("word", "dbg!");
-  return run
-    .patches("accepted")
-    .filter((patch) => patch.added().some((line) => line.includes(word)))
-    .map(({ path }) => ({ path, severity: "blocks-work", message: `it adds \`${word}\`` }));
+  const message = `it adds \`${word}\``;
+  return run.patches("accepted").flatMap((patch) =>
+    patch
+      .numberedAdded()
+      .filter(({ text }) => text.includes(word))
+      .map(({ line }) => ({ path: patch.path, line, severity: "blocks-work", message })),
+  );
 }

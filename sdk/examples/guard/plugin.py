@@ -8,5 +8,6 @@ from ralph_plugin import Finding, Run
 def inspect(run: Run) -> Iterator[Finding]:
     word = run.setting("word", "dbg!")
     for patch in run.patches("accepted"):
-        if any(word in line for line in patch.added()):
-            yield Finding(f"it adds `{word}`", "blocks-work", patch.path)
+        for line, text in patch.numbered_added():
+            if word in text:
+                yield Finding(f"it adds `{word}`", "blocks-work", patch.path, line)
