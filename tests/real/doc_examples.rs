@@ -27,6 +27,8 @@ enum Trial {
 }
 
 const GUIDES_TEST: Trial = TriedBy("the_guides_commands_make_an_agent_in_rust_and_run_it");
+const SERVICES_TEST: Trial =
+    TriedBy("the_guides_work_source_and_observer_in_rust_take_part_in_a_build");
 
 /// The blocks that no general rule covers, by their page and their first characters.
 const SPECIAL: &[(&str, &str, Trial)] = &[
@@ -86,6 +88,16 @@ const SPECIAL: &[(&str, &str, Trial)] = &[
     ("docs/sandbox.md", r#"{"format""#, Read(trust_file)),
     ("docs/verification.md", "{", Shows("a reviewer's verdict")),
     ("docs/stories.md", "# Shop", Read(checklist)),
+    (
+        "docs/writing-plugins.md",
+        "ralph plugin new tasks",
+        SERVICES_TEST,
+    ),
+    (
+        "docs/writing-plugins.md",
+        "# ~/.config/ralph-workflow.toml\n[trackers.tasks]",
+        SERVICES_TEST,
+    ),
     ("docs/writing-plugins.md", "ralph plugin", GUIDES_TEST),
     ("docs/writing-plugins.md", "//! An agent", GUIDES_TEST),
     (

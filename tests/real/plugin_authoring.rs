@@ -4,7 +4,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::{Env, Output, RALPH, assert_has, require, require_program, tests_dir};
+use crate::support::plugins::Server;
+use crate::support::{Env, Output, PYTHON, RALPH, assert_has, require, require_program, tests_dir};
 
 const KINDS: [&str; 5] = ["agent", "policy", "router", "guard", "tracker"];
 
@@ -168,6 +169,153 @@ fn a_router_in_javascript_chooses_an_edge() {
         (env.committed(), env.attempts("development_analysis")),
         ("hello.txt".into(), 0)
     );
+}
+
+/// Starts a fresh task service and webhook, and gives the user the guide's settings for them.
+/// `webhook` is the path under which the webhook is.
+fn serve_tasks(env: &Env, settings: &str, webhook: &str) -> Server {
+    env.write("../notes/requests", "");
+    let mut command = env.command(PYTHON);
+    command
+        .arg(tests_dir().join("support/task_server.py"))
+        .current_dir(env.root.join("notes"));
+    let server = Server::start(&mut command, |it| Some(format!("http://{it}")));
+    let url = &server.address;
+    env.agent(r#"story) echo more >>"$RALPH_STORY.txt" ;;"#);
+    let file = "../home/.config/ralph-workflow.toml";
+    let settings = settings.replace("https://tasks.example.com", url);
+    let slack = format!("base_url = '{url}{webhook}'\napi_key_env = 'SLACK_WEBHOOK_URL'\n");
+    env.write(file, [env.read(file), settings, slack].concat());
+    server
+}
+
+/// Makes the guide's work source and observer in a language, and builds a backlog with them.
+fn builds_a_services_tasks_and_tells_slack(language: &str) {
+    let mut env = with_toolchain(language);
+    env.link(RALPH.into());
+    env.variables.extend([
+        ("TASKS_API_KEY", "task-secret".into()),
+        ("SLACK_WEBHOOK_URL", "T1/B2/hook-secret".into()),
+    ]);
+    let mut sections = GUIDE.split("\n## ");
+    let walk = sections.find(|it| it.starts_with("A work source and an observer"));
+    let walk = walk.unwrap();
+    for line in blocks(walk, "sh").concat().lines() {
+        let line = line.replace("--lang rust", &format!("--lang {language}"));
+        env.sh(&format!("cd ..; {line}"));
+        if let Some(rest) = line.strip_prefix("ralph plugin new ")
+            && language == "js"
+        {
+            let project = env.root.join(rest.split(' ').next().unwrap());
+            std::os::unix::fs::symlink(modules(), project.join("node_modules")).unwrap();
+        }
+    }
+    let settings = blocks(walk, "toml").concat();
+    let build = "build --tracker tasks";
+    assert_has(walk, build);
+
+    let _server = serve_tasks(&env, &settings, "");
+    let output = env.run(build).exits(0);
+    let requests = env.note("requests");
+    // The fourth is on the second page, and the third waits for it. The second has been taken.
+    assert_eq!(env.note("stories"), "WEB#4WEB#3", "{requests}");
+    assert_has(&requests, "GET /projects/web%20shop/tasks?cursor=from%264 ");
+    assert_has(&env.note("prompt-story"), "The café needs WEB#3.");
+    assert_has(&env.note("prompt-story"), "WEB#3 exists");
+    let changes = requests.lines().filter_map(|line| {
+        let (method, rest) = line.split_once(" /projects/web%20shop/tasks/WEB%23")?;
+        let (path, body) = rest.split_once(' ')?;
+        let body: serde_json::Value = serde_json::from_str(body).ok()?;
+        let state = body["state"].as_str().unwrap_or("-");
+        Some(format!("{method} {path} {state}"))
+    });
+    assert_eq!(
+        Vec::from_iter(changes).join(", "),
+        "POST 2/claim -, POST 4/claim -, PATCH 4 done, POST 3/claim -, PATCH 3 done"
+    );
+    let posts = requests.lines();
+    let posts = posts.filter_map(|it| it.strip_prefix("POST /services/T1/B2/hook-secret "));
+    let news = String::from_iter(posts);
+    assert_has(&news, r#"{"text":"project: "#);
+    assert_has(&news, "WEB#3");
+    let shown = output.stdout + &output.stderr + &env.note("prompt-story");
+    assert!(!shown.contains("-secret"), "{shown}");
+
+    // A run that waited for this webhook would go on only after hanging up on it.
+    let _server = serve_tasks(&env, &settings, "/hung");
+    env.run(build).exits(0);
+    let requests = env.note("requests");
+    let (before, _) = requests.rsplit_once("PATCH ").unwrap();
+    assert_has(before, "POST /hung/services/");
+    assert!(!before.contains("hung up"), "{requests}");
+    assert_eq!(env.note("stories"), "WEB#4WEB#3".repeat(2));
+
+    env.variables.push(("TASKS_API_KEY", "an-old-key".into()));
+    env.run("status --tracker tasks")
+        .exits(2)
+        .complains("the server answered 401");
+}
+
+#[test]
+fn the_guides_work_source_and_observer_in_rust_take_part_in_a_build() {
+    builds_a_services_tasks_and_tells_slack("rust");
+}
+
+#[test]
+#[ignore = "takes minutes; an agent in this language is always built"]
+fn the_guides_work_source_and_observer_in_python_take_part_in_a_build() {
+    builds_a_services_tasks_and_tells_slack("python");
+}
+
+#[test]
+#[ignore = "takes minutes; an agent in this language is always built"]
+fn the_guides_work_source_and_observer_in_javascript_take_part_in_a_build() {
+    builds_a_services_tasks_and_tells_slack("js");
+}
+
+/// Tests `fixtures/every-call`. It is four kinds in one component, since each is slow to compile,
+/// so `exports` is added to the SDK's `entry` module for a policy.
+fn makes_every_host_call(language: &str, entry: &str, exports: &str) {
+    let env = with_toolchain(language);
+    make_project(&env, "every-call", "policy", language);
+    let fixture = tests_dir().join("fixtures/every-call");
+    let ending = if language == "js" { "js" } else { "py" };
+    env.sh(&format!(
+        "cd {fixture:?}; cp -R plugin.toml plugin.{ending} tests {:?}",
+        env.root.join("every-call")
+    ));
+    let wit = "../every-call/sdk/wit/plugin.wit";
+    let others = "include guard-plugin; include tracker-plugin; include work-source-plugin;";
+    let world = "world policy-plugin {";
+    env.write(
+        wit,
+        env.read(wit).replace(world, &format!("{world} {others}")),
+    );
+    let entry = format!("../every-call/sdk/{entry}");
+    env.write(&entry, env.read(&entry) + exports);
+    env.run("plugin test ../every-call")
+        .exits(0)
+        .says("so does a timer")
+        .says(", 0 failed");
+}
+
+#[test]
+#[ignore = "takes over a minute; an agent in this language is always built"]
+fn a_plugin_in_python_makes_every_host_call() {
+    let exports = "from .guard import Guard\n\
+        from .tracker import Tracker\n\
+        from .work_source import WorkSource\n";
+    makes_every_host_call("python", "ralph_plugin/_exports/policy.py", exports);
+}
+
+#[test]
+#[ignore = "takes over a minute; an agent in this language is always built"]
+fn a_plugin_in_javascript_makes_every_host_call() {
+    let exports = r#"
+        export { guard } from "./guard.js";
+        export { tracker } from "./tracker.js";
+        export { workSource } from "./work-source.js";"#;
+    makes_every_host_call("js", "src/exports/policy.js", exports);
 }
 
 /// Builds `source` as an agent, and runs it. Its adapter checks each thing that it reads.
