@@ -7,18 +7,21 @@ export const HTTP_ADVICE =
 
 const TIMER_ADVICE = "Its clock stands still. An agent can wait with `attempt.sleep`";
 
+/** @type {(error: Error) => never} */
+let crash;
+
+/** @type {(name: string, advice: string) => () => never} */
+const missing = (name, advice) => () =>
+  crash(new Error(`a plugin has no \`${name}()\`. ${advice}`));
+
+export const setTimeout = missing("setTimeout", TIMER_ADVICE);
+export const setInterval = missing("setInterval", TIMER_ADVICE);
+
 /**
- * Replaces the globals that would trap without a word.
- * @param {(error: Error) => never} crash Ends the plugin with this error.
+ * Replaces the globals that would trap, with no word of the place or the remedy.
+ * @param {(error: Error) => never} onUse Ends the plugin with this error.
  */
-export function explainMissing(crash) {
-  /** @type {(name: string, advice: string) => () => never} */
-  const missing = (name, advice) => () =>
-    crash(new Error(`a plugin has no \`${name}()\`. ${advice}`));
-  Object.assign(globalThis, {
-    fetch: missing("fetch", HTTP_ADVICE),
-    setTimeout: missing("setTimeout", TIMER_ADVICE),
-    setInterval: missing("setInterval", TIMER_ADVICE),
-  });
-  AbortSignal.timeout = missing("AbortSignal.timeout", "The host limits each request's time");
+export function explainMissing(onUse) {
+  crash = onUse;
+  Object.assign(globalThis, { fetch: missing("fetch", HTTP_ADVICE), setTimeout, setInterval });
 }

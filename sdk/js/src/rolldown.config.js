@@ -5,12 +5,18 @@ import { SourceMap } from "node:module";
 import { relative, resolve } from "node:path";
 import { HTTP_ADVICE } from "./missing.js";
 
+const MISSING = resolve("sdk/src/missing.js");
+
 /** @type {import("rolldown").RolldownOptions} */
 export default {
   // The host provides these.
   external: [/^ralph:plugin\//],
-  // The engine has all of it. By default, jco would rewrite `async` and classes for an older one.
-  transform: { target: "es2023" },
+  transform: {
+    // The engine has all of it. By default, jco would rewrite `async` and classes for an older one.
+    target: "es2023",
+    // By default, jco would bind these names to the engine's timers.
+    inject: { setTimeout: [MISSING, "setTimeout"], setInterval: [MISSING, "setInterval"] },
+  },
   output: {
     sourcemap: "hidden",
     sourcemapPathTransform: (path, map) => relative(".", resolve(map, "..", path)),

@@ -37,4 +37,7 @@ def hint(error: BaseException) -> str | None:
     """Returns advice for an uncaught exception that comes of having no files."""
     if isinstance(error, ModuleNotFoundError):
         return "import it at the top of the file"
+    # A host's name is encoded before the audit event, with a codec that is in a file.
+    if isinstance(error, LookupError) and str(error) == "unknown encoding: idna":
+        return NETWORK
     return FILES if isinstance(error, OSError) and error.filename else None
