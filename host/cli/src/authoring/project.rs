@@ -142,6 +142,8 @@ impl PluginProject {
                 .replace("{{module}}", &flag_value(&kind).replace('-', "_"))
                 .replace("{{output}}", &component.to_string_lossy())
         }));
+        // By default it would lack the directories below this one, such as `~/.cargo/bin` from `~`.
+        let command = command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
         let mut stdout = Vec::new();
         let mut relay = |channel, bytes: &[u8]| {
             match channel {
