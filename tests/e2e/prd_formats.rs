@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::Env;
+use crate::support::{Env, assert_has};
 
 fn with(name: &str, content: impl AsRef<[u8]>) -> Env {
     let env = Env::new();
@@ -111,4 +111,38 @@ fn the_tracker_is_named_and_can_be_chosen() {
         .complains("there is no tracker named `nobody`");
     let named = env.ralph(["status", "--prd=TODO.md", "--tracker=checklist", "--json"]);
     assert_eq!(named.exits(0).json()["tracker"], "checklist");
+}
+
+#[test]
+fn another_tools_plan_is_found_and_status_says_what_is_skipped_and_held_back() {
+    let plan = "- [ ] T001 ~~Old~~\n- [?] T002 First\n- [ ] T003 Second\n";
+    let env = with("specs/1-a/tasks.md", plan);
+    env.write("docs/plans/notes.md", "No plan.\n");
+    env.ralph(["status"])
+        .exits(0)
+        .says("PRD: specs/1-a/tasks.md\nTracker: spec-kit\n")
+        .says("0/2 complete")
+        .says("Skipped:\n  · T001")
+        .says("The later stories wait for `T002`.");
+}
+
+#[test]
+fn a_work_sources_folder_is_built_left_out_of_commits_and_reopened_by_an_undo() {
+    let path = "backlog/tasks/task-1 - First.md";
+    let task = |status: &str| format!("---\nid: task-1\ntitle: First\nstatus: {status}\n");
+    let env = with(path, task("To Do") + "---\n\n## Description\n\nGreet.\n");
+    env.sh("git add -A; git commit -qm tasks");
+    env.agent("story) touch one.txt; echo edited >>backlog/tasks/task-1*; claim ;;");
+    let dry_run = env.ralph(["build", "--prd", path, "--dry-run", "--json"]);
+    assert_eq!(dry_run.exits(0).json()["next"], "task-1");
+    env.ralph(["build"]).exits(0).says("task-1: First");
+    assert_has(&env.note("prompt-story"), "Greet.");
+    assert_eq!(env.committed(), "one.txt");
+    assert!(env.read(path).starts_with(&task("Done")));
+    assert!(!env.read(path).contains("edited"));
+    env.ralph(["status"])
+        .says("PRD: backlog\nTracker: backlog-md\n")
+        .says("1/1 complete");
+    env.ralph(["undo", "--yes"]).exits(0);
+    assert!(env.read(path).starts_with(&task("To Do")));
 }

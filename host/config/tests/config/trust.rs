@@ -185,3 +185,14 @@ fn a_key_that_is_written_in_place_of_its_variable_is_refused() {
         }
     }
 }
+
+#[test]
+fn a_clones_choice_of_a_tracker_needs_trust_only_if_that_makes_requests() {
+    for (name, needs_trust) in [("board", false), ("openrouter", true)] {
+        let scratch = Scratch::with(SETTINGS_FILE, format!("general.tracker = '{name}'"));
+        let tracker = || scratch.read().unwrap().tracker(name, &scratch.machine);
+        assert_eq!(tracker().is_err(), needs_trust, "{name}");
+        scratch.trust();
+        assert!(tracker().is_ok());
+    }
+}

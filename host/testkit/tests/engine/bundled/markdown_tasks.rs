@@ -1,8 +1,8 @@
 //! The trackers of other tools' Markdown plans, as components in a run.
 
-use ralph_model::RunResult::{Paused, Success};
+use ralph_model::RunResult::{Failure, Paused, Stopped, Success};
 
-use super::harness::{Project, assert_has};
+use super::harness::{CONFIG_SH, Project, assert_has};
 
 #[test]
 fn a_spec_kit_file_keeps_its_encoding_and_the_prompt_has_the_phase() {
@@ -50,4 +50,49 @@ fn a_ralphex_section_is_one_story() {
     assert!(run.receipt().verified);
     assert_eq!(run.stories(), "12");
     assert_eq!(run.file(path), plan.replace("[ ]", "[x]"));
+}
+
+#[test]
+fn the_ticks_of_work_that_is_shelved_are_taken_back_and_earlier_ones_stay() {
+    let plan = "### Task 1: A\n- [x] a\n- [ ] b\n- [ ] c\n";
+    let path = "docs/plans/a.md";
+    for ticked in [1, 2] {
+        let run = Project::build_from(path, plan)
+            .iterations(1)
+            .config(CONFIG_SH, "MAX_RETRIES=1")
+            .on("story", move |agent| {
+                agent.write(path, &plan.replacen("[ ]", "[x]", ticked));
+                agent.exit_with(1);
+            })
+            .run_to(Failure);
+        assert_eq!(run.file(path), plan);
+    }
+}
+
+#[test]
+fn an_agent_cannot_strike_out_a_task() {
+    let path = "TODO.md";
+    let run = Project::build_from(path, "- [ ] A1: One\n- [ ] A2: Two\n")
+        .on("story", move |agent| {
+            agent.do_usual_work();
+            agent.edit(path, "A2: Two", "~~A2: Two~~");
+        })
+        .run_to(Success);
+    assert_eq!(run.stories(), "A1A2");
+    assert_has(&run.remarks(), "`A2` was marked as not to be built");
+}
+
+#[test]
+fn a_blocked_story_holds_back_later_stages_but_not_its_own() {
+    let plan = "- [ ] T001 [P] One\n- [ ] T002 [P] Two\n- [ ] T003 Three\n";
+    let run = Project::build_from("specs/1-a/tasks.md", plan)
+        .jobs(3)
+        .config(CONFIG_SH, "MAX_RETRIES=1\nMAX_STORY_FAILURES=1")
+        .on("story", |agent| match agent.story() {
+            "T001" => agent.exit_with(1),
+            _ => agent.do_usual_work(),
+        })
+        .run_to(Stopped);
+    assert_eq!(run.buckets(), "T001:ready T002:done T003:blocked");
+    assert_has(&run.reason(), "waiting for earlier stories: `T003`");
 }
