@@ -209,7 +209,8 @@ fn next_story(
         .cloned())
 }
 
-/// Whether a build has an iteration to finish, commits or updates to deliver, or an answer to act on.
+/// Whether a build has an iteration to finish, commits or updates to deliver, or an answer to act
+/// on.
 fn has_more_to_do(app: &App, run: &StoredRun) -> bool {
     let history = run.state.history();
     history.has_open_iteration()

@@ -28,7 +28,7 @@ pub(super) fn run(
     may_compare: &dyn Fn() -> bool,
 ) -> Result<Vec<DoctorFinding>, Diagnostic> {
     let mut flags = flags.clone();
-    if read_task(&app.project, &flags).is_err() && !PrdFinder::by_default(app)?.find()?.is_empty() {
+    if read_task(&app.project, &flags).is_err() && has_backlog(app)? {
         flags.mode = Mode::Stories(StoryFlags::default());
     } else {
         flags.task = Some("Run the checks.".to_owned());
@@ -147,4 +147,14 @@ fn finding(
         format!("`{name}` {verdict}{since}:\n{output}"),
     )
     .with_hint(Some(hint))
+}
+
+/// Whether the project has a PRD, or else just one backlog of another tool's.
+fn has_backlog(app: &App) -> Result<bool, Diagnostic> {
+    if !app.story_settings()?.find_prds()?.is_empty() {
+        return Ok(true);
+    }
+    // An error in the settings is reported when they are read for the checks.
+    let found = PrdFinder::by_default(app).and_then(|finder| finder.find());
+    Ok(found.is_ok_and(|paths| paths.len() == 1))
 }

@@ -66,13 +66,10 @@ impl<'a> PrdFinder<'a> {
             }));
         }
         debug!(?found, "looked for backlogs at the manifests' locations");
-        Ok(
-            if found.is_empty() && self.chosen.is_none_or(|it| it.is_tracker) {
-                usual
-            } else {
-                Vec::from_iter(found)
-            },
-        )
+        if found.is_empty() && self.chosen.is_none_or(|it| it.is_tracker) {
+            return Ok(usual);
+        }
+        Ok(Vec::from_iter(found))
     }
 
     /// Returns the path of the named PRD, or else of the project's. If the project has several, a

@@ -6,7 +6,6 @@ use std::path::Path;
 use clap::CommandFactory;
 use ralph_app::branch::BranchRequest;
 use ralph_app::pipeline::Resumable;
-use ralph_app::prd::PrdFinder;
 use ralph_app::resume::ResumeRequest;
 use ralph_app::setup::InitScope;
 use ralph_app::{App, StoredRun, pipeline};
@@ -97,7 +96,8 @@ pub(crate) fn run(args: PipelineArgs) -> CommandResult {
     let has_task = has_pipeline_flags
         || flags.checkpoint.is_some()
         || app.project.root.join(task_file).exists();
-    if !has_task && !PrdFinder::by_default(&app)?.find()?.is_empty() {
+    // Another tool's plan or issues are built only when the user asks for a build.
+    if !has_task && !app.story_settings()?.find_prds()?.is_empty() {
         let task_file = task_file.display();
         display::note(&format!(
             "There is no `{task_file}`, so this builds the project's PRD."

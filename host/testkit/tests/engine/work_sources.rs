@@ -58,10 +58,11 @@ fn a_fault_at_any_record_loses_no_update_and_builds_nothing_twice() {
         let mut points = fault_points(&undisturbed);
         // The source's own records are few, and are always tried.
         for record in undisturbed.records() {
-            if jobs == 1
-                && let Step::ClaimStarted { .. } | Step::ClaimEnded { .. } | Step::UpdateSent { .. } =
-                    record.step
-            {
+            let is_the_sources = matches!(
+                record.step,
+                Step::ClaimStarted { .. } | Step::ClaimEnded { .. } | Step::UpdateSent { .. }
+            );
+            if jobs == 1 && is_the_sources {
                 points.extend([Fault::KillBefore, Fault::KillAfter].map(|it| (it, record.seq)));
             }
         }

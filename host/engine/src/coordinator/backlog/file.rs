@@ -354,8 +354,9 @@ impl FileStore<'_> {
         Ok(())
     }
 
-    /// Whether an edit does no more than finishing a story in hand would, such as ticking its steps.
-    /// Such an edit is dropped, since its ticks would be false if the work were then shelved.
+    /// Whether an edit does no more than finishing the story in hand would, such as ticking its
+    /// steps. Such an edit is dropped, since its ticks would be false if the work were then
+    /// shelved.
     fn is_only_progress(&self, before: &BacklogFile, after: &BacklogFile) -> Result<bool, Halt> {
         // With several stories in hand, this would cost two passes over the file for each.
         let [(story, _)] = &self.open_stories()[..] else {
