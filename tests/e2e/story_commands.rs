@@ -25,6 +25,7 @@ fn status_review_and_overview_say_what_needs_a_person() {
     insta::assert_snapshot!(env.ralph(["status"]).exits(0).stdout, @r"
     Ralph progress: Network
     PRD: .agents/tasks/prd.json
+    Tracker: prd-json
     [################------------] 4/7 complete (57%)
     Done: 4   Ready: 1   Attention: 1   Blocked: 1
 
