@@ -14,8 +14,14 @@ use ralph_markdown_tasks::{Document, Format, Markdown};
 use sdk::*;
 use serde_json::Value;
 
+#[path = "../../plugins/trackers/backlog-md/src/lib.rs"]
+mod backlog_md;
+#[path = "../../plugins/trackers/beads/src/lib.rs"]
+mod beads;
 #[path = "../../plugins/trackers/checklist/src/lib.rs"]
 mod checklist;
+#[path = "../../plugins/trackers/feature-list/src/lib.rs"]
+mod feature_list;
 #[path = "../../plugins/trackers/kiro/src/lib.rs"]
 mod kiro;
 #[path = "../../plugins/trackers/openspec/src/lib.rs"]
@@ -24,8 +30,38 @@ mod openspec;
 mod prd_json;
 #[path = "../../plugins/trackers/ralphex/src/lib.rs"]
 mod ralphex;
+#[path = "../../plugins/trackers/ralphy/src/lib.rs"]
+mod ralphy;
 #[path = "../../plugins/trackers/spec-kit/src/lib.rs"]
 mod spec_kit;
+#[path = "../../plugins/trackers/task-master/src/lib.rs"]
+mod task_master;
+
+/// Stands in for the host, which has chosen the tracker and has no settings or other files.
+mod tracker_host {
+    pub(crate) use sdk::tracker_host::Placement;
+
+    pub(crate) fn path() -> String {
+        String::new()
+    }
+    pub(crate) fn settings() -> String {
+        "{}".to_owned()
+    }
+    pub(crate) fn companion(_: &str) -> Option<String> {
+        None
+    }
+    pub(crate) fn is_chosen() -> bool {
+        true
+    }
+    pub(crate) fn arrange(_: &[Placement]) {}
+    pub(crate) fn resume_in_progress() {}
+    pub(crate) fn warn(_: &str) {}
+}
+
+#[macro_export]
+macro_rules! export_work_source {
+    ($source:ty) => {};
+}
 
 #[macro_export]
 macro_rules! export_tracker {
@@ -36,21 +72,14 @@ macro_rules! export_tracker {
         }
     };
     ($tracker:ty) => {
-        pub(crate) const CHECK: fn(&str, &str, fn(&str, &str)) = $crate::check::<$tracker>;
+        pub(crate) const CHECK: fn(&str, &str) = $crate::check::<$tracker>;
     };
 }
 
-const STATUS_KEYS: [&str; 9] = [
-    "status",
-    "passes",
-    "complete",
-    "completed",
-    "blockedReason",
-    "status_reason",
-    "startedAt",
-    "completedAt",
-    "updatedAt",
-];
+/// The keys that an update may change, in lower case and without `_` or `-`.
+const STATUS_KEYS: &str = "status state passes passed passing pass complete completed done \
+    finished isdone iscomplete iscompleted implemented tested verified checked closed resolved \
+    blocked blockedreason statusreason startedat completedat updatedat closedat closereason";
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let stretched = stretched(input);
@@ -60,7 +89,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     openspec::check(&content);
     ralphex::check(&content);
     spec_kit::check(&content);
-    prd_json::CHECK("prd.json", &content, compare_json);
+    backlog_md::CHECK("task.md", &content);
+    beads::CHECK("issues.jsonl", &content);
+    feature_list::CHECK("feature_list.json", &content);
+    prd_json::CHECK("prd.json", &content);
+    ralphy::CHECK("tasks.yaml", &content);
+    task_master::CHECK("tasks.json", &content);
 });
 
 fn check_markdown<F: Format>(_: PhantomData<Markdown<F>>, content: &str) {
@@ -77,8 +111,7 @@ fn check_markdown<F: Format>(_: PhantomData<Markdown<F>>, content: &str) {
     }
 }
 
-/// `compare` gets the file as it was before an update, and after.
-fn check<T: Tracker>(name: &str, content: &str, compare: fn(&str, &str)) {
+fn check<T: Tracker>(name: &str, content: &str) {
     let Ok(Some(backlog)) = T::read(name, content) else {
         return;
     };
@@ -94,10 +127,14 @@ fn check<T: Tracker>(name: &str, content: &str, compare: fn(&str, &str)) {
 
     let write = |content: &str, update: &StoryUpdate| {
         let written = T::update(content, &story.id, update).expect("the story is there");
-        compare(content, &written);
+        compare_json(content, &written);
         let mut found = T::read(name, &written)
             .expect("it can still be read")
             .expect("a backlog");
+        // Task Master's order depends on what is in progress.
+        for (new, old) in found.stories.iter_mut().zip(&backlog.stories) {
+            new.priority = old.priority;
+        }
         let now = std::mem::replace(&mut found.stories[index], story.clone());
         assert_eq!(
             text(&found),
@@ -138,7 +175,7 @@ fn check<T: Tracker>(name: &str, content: &str, compare: fn(&str, &str)) {
     let (written, now) = write(content, &update);
     // Some formats can only say whether a story is done.
     assert!(
-        now == status || (now == Status::Open && status != Status::Done),
+        now == status || (status != Status::Done && [Status::Open, story.status].contains(&now)),
         "it is {now:?}"
     );
     let back = StoryUpdate {
@@ -172,13 +209,16 @@ fn without_statuses(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(without_statuses).collect(),
         Value::Object(fields) => {
-            let others = fields
-                .into_iter()
-                .filter(|(key, _)| !STATUS_KEYS.contains(&key.as_str()));
+            let others = fields.into_iter().filter(|(key, _)| !is_status_key(key));
             others
                 .map(|(key, value)| (key, without_statuses(value)))
                 .collect()
         }
         other => other,
     }
+}
+
+fn is_status_key(key: &str) -> bool {
+    let key = key.to_lowercase().replace(['_', '-'], "");
+    STATUS_KEYS.split(' ').any(|it| it == key)
 }
