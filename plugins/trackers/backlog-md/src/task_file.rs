@@ -25,7 +25,7 @@ pub(crate) struct TaskFile {
 /// Returns where the front matter's closing line starts and ends.
 fn closing_line(text: &str) -> Option<(usize, usize)> {
     let mut end = 0;
-    let mut lines = text.split_inclusive('\n').map(|line| {
+    let mut lines = text.split_inclusive(['\r', '\n']).map(|line| {
         end += line.len();
         (line.trim_end(), end - line.len(), end)
     });
@@ -42,7 +42,7 @@ pub(crate) fn has_format(text: &str) -> bool {
     closing_line(text).is_some_and(|(end, _)| {
         let keys = Vec::from_iter(
             text[..end]
-                .lines()
+                .split(['\r', '\n'])
                 .filter_map(|line| Some(line.split_once(':')?.0)),
         );
         let has = |wanted: &[&str]| keys.iter().any(|key| is_one_of(key, wanted));
@@ -59,6 +59,10 @@ impl TaskFile {
             )
         };
         let (end, body_start) = closing_line(text).ok_or_else(missing)?;
+        if !text[..end].contains('\n') {
+            let text = "its lines end in CR alone, which Backlog.md cannot read; save it with LF";
+            return Err(Remark::new(0, text));
+        }
         // Backlog.md accepts `assignee: @kim`, which is not YAML. The mended text is as long.
         let mend = |line: &str| {
             let is_name = ["assignee:", "reporter:", "- @"]

@@ -51,6 +51,7 @@ fn a_file_is_one_task_whatever_its_boxes_say() {
         offered,
         &[
             (TASK, "TASK-2:Open<TASK-1"),
+            (&TASK.replace('\n', "\r"), "1:1: its lines end in CR alone…"),
             (
                 &TASK.replace("status: To Do", "Status:\t'DONE'"),
                 "TASK-2:Done<TASK-1",
