@@ -146,3 +146,21 @@ fn a_work_sources_folder_is_built_left_out_of_commits_and_reopened_by_an_undo() 
     env.ralph(["undo", "--yes"]).exits(0);
     assert!(env.read(path).starts_with(&task("To Do")));
 }
+
+#[test]
+fn a_clones_folder_turns_on_no_work_source_that_makes_requests() {
+    let env = with("errands/board", "Somebody else's.\n");
+    env.install(&crate::support::tests_dir().join("plugins/courier.wasm"));
+    env.allow("[trackers.courier]\nprogram = 'no-such-program'");
+    for refused in [
+        env.ralph(["status"]),
+        env.ralph(["status", "--prd=errands/board"]),
+    ] {
+        refused.exits(2).complains("give `--tracker courier`");
+    }
+    let named = env.ralph(["status", "--tracker=courier"]);
+    named.complains("not installed");
+
+    env.write(".agent/ralph-workflow.toml", "general.tracker = 'courier'");
+    env.ralph(["status"]).complains("you have not allowed");
+}

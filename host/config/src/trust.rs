@@ -56,6 +56,7 @@ impl TrustRequest {
             "general.in_place" => {
                 return "let agents work in your checkout, and not in a copy".to_owned();
             }
+            "general.tracker" => "take its stories, with your keys, from the plugin",
             "sandbox.mode" => "weaken the sandbox to the mode",
             "sandbox.write" => "let agents write",
             "sandbox.read" => "let agents read the secrets in",

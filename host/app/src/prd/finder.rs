@@ -147,8 +147,22 @@ impl<'a> PrdFinder<'a> {
         }
     }
 
+    /// Has a work source list its items. One that can make requests must have been named, since a
+    /// folder may have come with a clone, and could say what is done with the user's key.
     fn read_source(&self, format: Format<'_>, folder: Option<&Path>) -> Result<Prd, Diagnostic> {
-        let origin = BacklogOrigin::Source(self.source_spec(format, folder)?);
+        let spec = self.source_spec(format, folder)?;
+        if self.chosen.is_none() && (format.has_hosts || spec.source.base_url().is_some()) {
+            let name = format.name;
+            let folder = headline(&self.app.relative(folder.unwrap_or(Path::new(""))), 200);
+            return Err(Diagnostic::new(
+                format!("`{folder}` is a folder of `{name}`, which makes requests in your name"),
+                format!(
+                    "If you trust that folder, give `--tracker {name}`, or set `tracker` under \
+                     `[general]`."
+                ),
+            ));
+        }
+        let origin = BacklogOrigin::Source(spec);
         Prd::read(self.app, origin, &self.configuration.sandbox())
     }
 

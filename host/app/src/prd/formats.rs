@@ -23,6 +23,8 @@ pub(super) struct Format<'a> {
     pub is_tracker: bool,
     pub is_source: bool,
     pub is_bundled: bool,
+    /// Whether its manifest grants it any host.
+    pub has_hosts: bool,
 }
 
 impl<'a> Format<'a> {
@@ -34,6 +36,7 @@ impl<'a> Format<'a> {
             is_tracker: plugin.interfaces.contains(&Interface::Tracker),
             is_source: plugin.interfaces.contains(&Interface::WorkSource),
             is_bundled: plugin.is_bundled(),
+            has_hosts: !plugin.manifest.grants.keys.is_empty(),
         }
     }
 
@@ -129,6 +132,7 @@ mod tests {
             is_tracker: true,
             is_source: false,
             is_bundled: !name.starts_with("users"),
+            has_hosts: false,
         }
     }
 

@@ -50,6 +50,7 @@ impl<'a> Document<'a> {
         document.gates = gates::take(&mut document.lines, &F::RULES)?;
         F::find_tasks(&mut document)?;
         document.link_sub_tasks();
+        document.find_covers();
         document.assign_ids();
         document.read_dependencies()?;
         document.warn_of_boxes();
@@ -145,7 +146,7 @@ impl<'a> Document<'a> {
     }
 
     pub(crate) fn is_done(&self, task: &Task<'a>) -> bool {
-        self.boxes(task).all(|checkbox| checkbox.is_ticked())
+        task.covered_by.is_some() || self.boxes(task).all(|checkbox| checkbox.is_ticked())
     }
 
     /// Whether a box says that work has not begun.
@@ -158,8 +159,8 @@ impl<'a> Document<'a> {
             status,
             reason: None,
         };
-        let unclear = |status, reason| State {
-            status,
+        let unclear = |reason| State {
+            status: Status::Unknown,
             reason: Some(reason),
         };
         if self.is_done(task) {
@@ -174,16 +175,10 @@ impl<'a> Document<'a> {
         };
         if let Some((line, Checkbox { mark, .. })) = unknown {
             let problem = format!("has the unknown mark `[{mark}]`. Write `[ ]` or `[x]`");
-            return unclear(Status::Unknown, line.message(problem));
-        }
-        // Whoever ticks no step at all may well mean the task's own tick for all of them.
-        let is_ticked = task.checkbox.is_some_and(|own| own.is_ticked());
-        if is_ticked && !self.steps(task).any(|(_, step)| step.is_ticked()) {
-            let problem = "is ticked, but no box under it is. Tick those too, or untick it";
-            return unclear(Status::NeedsReview, line.message(problem));
+            return unclear(line.message(problem));
         }
         match &task.doubt {
-            Some(doubt) if !task.is_struck => unclear(Status::Unknown, doubt.clone()),
+            Some(doubt) if !task.is_struck => unclear(doubt.clone()),
             _ => plain(Status::Open),
         }
     }
@@ -273,7 +268,8 @@ impl<'a> Document<'a> {
         let problem = "has a box that is no task. If it should be one, start its line with `- [ ]`";
         let mut found = Vec::from_iter(unread_boxes(&self.lines).map(|it| it.message(problem)));
         for task in &self.tasks {
-            let Some(own) = task.checkbox.filter(|_| !task.is_struck) else {
+            let may_disagree = !task.is_struck && task.covered_by.is_none();
+            let Some(own) = task.checkbox.filter(|_| may_disagree) else {
                 continue;
             };
             let mut required = task.required.iter().map(|&index| &self.tasks[index]);

@@ -5,6 +5,7 @@
 //! much of what people mean as a task, such as `-[ ] X`, is plain text to one.
 
 mod checkbox;
+mod cover;
 mod dependencies;
 mod describe;
 mod document;

@@ -42,6 +42,9 @@ pub struct Task<'a> {
     pub(crate) parent: Option<usize>,
     /// The sub-tasks that must be done for it to be. With any, it is a group and no story.
     pub(crate) required: Vec<usize>,
+    /// The line of the ticked task, this one or a parent, whose tick stands for this task's open
+    /// boxes.
+    pub(crate) covered_by: Option<usize>,
     pub(crate) is_optional: bool,
     pub(crate) is_struck: bool,
     pub(crate) is_parallel: bool,

@@ -1,5 +1,7 @@
 //! Writes a status into a task file, by changing marks and no other byte.
 
+use std::collections::HashSet;
+
 use ralph_plugin_sdk::{Status, StoryUpdate};
 
 use crate::checkbox::Checkbox;
@@ -16,10 +18,8 @@ impl<'a> Document<'a> {
         let task = &self.tasks[index];
         let restored = update.word.as_ref().and_then(|it| self.restore(task, it));
         let mut edits = restored.unwrap_or_else(|| self.mark(task, update.status));
-        let is_done = update.status == Status::Done;
-        if is_done || self.is_done(task) {
-            edits.extend(self.mark_parents(index, is_done));
-        }
+        edits.extend(self.mark_parents(index, update.status == Status::Done));
+        edits.extend(self.tick_covered_beside(index));
 
         let offset = |mark: &str| mark.as_ptr().addr() - self.content.as_ptr().addr();
         edits.sort_by_key(|(checkbox, _)| offset(checkbox.mark));
@@ -35,6 +35,9 @@ impl<'a> Document<'a> {
     /// Spells a task's status so that it can be put back: each of its boxes, as in `[x][ ][ ]`, or
     /// just one if they are alike.
     pub(crate) fn word(&self, task: &Task<'a>) -> String {
+        if task.covered_by.is_some_and(|line| line != task.line) {
+            return format!("[{}]", self.rules.done);
+        }
         let mut marks = Vec::from_iter(self.boxes(task).map(|checkbox| checkbox.mark));
         if marks.windows(2).all(|pair| pair[0] == pair[1]) {
             marks.truncate(1);
@@ -64,12 +67,26 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// Returns the edits that tick the parents which a story finishes, or untick those it reopens.
+    /// Returns the edits that tick the parents which a story finishes, or else untick its parents,
+    /// whose ticks could otherwise come to cover it.
     fn mark_parents(&self, story: usize, is_done: bool) -> Vec<Edit<'a, 'static>> {
-        let parents = self.groups_of(story, is_done);
+        let mut parents = self.groups_of(story, is_done);
+        parents.retain(|parent| is_done || parent.checkbox.is_some_and(|own| own.is_ticked()));
         let status = if is_done { Status::Done } else { Status::Open };
         let edits = parents.into_iter().map(|it| self.mark(it, status));
         edits.flatten().collect()
+    }
+
+    /// Returns the edits that tick the other tasks under the tick which covers a story. They stay
+    /// done, though a change to the story ends that cover.
+    fn tick_covered_beside(&self, story: usize) -> Vec<Edit<'a, 'static>> {
+        let task = &self.tasks[story];
+        let own = self.groups_of(story, false).into_iter().chain([task]);
+        let own = HashSet::<usize>::from_iter(own.map(|it| it.line));
+        let covered = self.tasks.iter().filter(|it| it.covered_by.is_some());
+        let others =
+            covered.filter(|it| it.covered_by == task.covered_by && !own.contains(&it.line));
+        others.flat_map(|it| self.mark(it, Status::Done)).collect()
     }
 
     /// Returns the groups that require a story, from the innermost. With `only_finished`, it stops
