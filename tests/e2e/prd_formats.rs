@@ -150,7 +150,8 @@ fn a_work_sources_folder_is_built_left_out_of_commits_and_reopened_by_an_undo() 
 #[test]
 fn a_clones_folder_turns_on_no_work_source_that_makes_requests() {
     let env = with("errands/board", "Somebody else's.\n");
-    env.install(&crate::support::tests_dir().join("plugins/courier.wasm"));
+    env.install(&crate::support::tests_dir().join("plugins/courier.wasm"))
+        .says("once you have used `ralph trust`");
     env.allow("[trackers.courier]\nprogram = 'no-such-program'");
     for refused in [
         env.ralph(["status"]),
@@ -163,4 +164,19 @@ fn a_clones_folder_turns_on_no_work_source_that_makes_requests() {
 
     env.write(".agent/ralph-workflow.toml", "general.tracker = 'courier'");
     env.ralph(["status"]).complains("you have not allowed");
+}
+
+#[test]
+fn a_backlog_that_is_passed_over_or_may_be_out_of_date_is_named() {
+    let env = with("specs/1-a/tasks.md", "- [ ] No id\n");
+    env.ralph(["status"])
+        .exits(2)
+        .complains("`specs/1-a/tasks.md` is not in the format");
+
+    env.write(".beads/issues.jsonl", r#"{"id":"b-1","status":"open"}"#);
+    env.ralph(["status"]).exits(0).says("Tracker: beads");
+    env.write(".beads/beads.db", "");
+    env.ralph(["status"]).exits(2).complains("not on `PATH`");
+    env.allow("[trackers.beads]\nuse_command = false");
+    env.ralph(["status"]).exits(0);
 }

@@ -95,11 +95,7 @@ impl<'a> PrdFinder<'a> {
             );
             return Err(Diagnostic::new(message, "Name it with `--prd PATH`."));
         } else if found.is_empty() {
-            return Err(Diagnostic::new(
-                format!("there is no PRD in `{}`", app.project.root.display()),
-                "Have one written with `ralph prd \"what to build\"`, or name yours with \
-                 `--prd PATH`.",
-            ));
+            return Err(self.none_found());
         } else if found.len() > 1 && !app.frontend.is_interactive() {
             found.retain(|path| !self.is_finished(path));
         } else if found.len() > 1
@@ -110,6 +106,23 @@ impl<'a> PrdFinder<'a> {
         let message = format!("there are several PRDs: {}", list(&names));
         let only = found.pop().filter(|_| found.is_empty());
         only.ok_or(Diagnostic::new(message, "Name one with `--prd PATH`."))
+    }
+
+    /// Makes the error for a project with no backlog. It names a file that may be meant as one.
+    fn none_found(&self) -> Diagnostic {
+        let root = &self.app.project.root;
+        let mut hint = "Have one written with `ralph prd \"what to build\"`, or name yours with \
+                        `--prd PATH`."
+            .to_owned();
+        let mut places = self.formats.iter().flat_map(|it| it.places_in(root));
+        if let Some(file) = places.find(|place| place.is_file()) {
+            let file = headline(&self.app.relative(&file), 200);
+            hint += &format!(
+                " `{file}` is not in the format that is usual there; name it to have every \
+                 tracker try it."
+            );
+        }
+        Diagnostic::new(format!("there is no PRD in `{}`", root.display()), hint)
     }
 
     /// Reads the first of the project's backlogs that has work left, or else the first of all.

@@ -19,12 +19,19 @@ impl Store {
     pub(crate) fn open() -> Result<Self, String> {
         // `bd` finds only the directory of this name, at the top of the project.
         let is_usual = service::folder().is_some_and(|folder| folder == ".beads");
-        if is_usual
-            && source::uses_command(&service::settings()?)?
-            && let Some(output) = service::run_program("bd", &["export".to_owned()])?
-        {
-            let text = source::stdout("beads", "bd export", output)?;
-            return Ok(Self { file: None, text });
+        if is_usual && source::uses_command(&service::settings()?)? {
+            if let Some(output) = service::run_program("bd", &["export".to_owned()])? {
+                let text = source::stdout("beads", "bd export", output)?;
+                return Ok(Self { file: None, text });
+            }
+            if has_database()? {
+                return Err(
+                    "`bd` keeps these issues in a database, and is not on `PATH`. Put it \
+                            there, or set `use_command = false` under `[trackers.beads]` to work \
+                            on the export, which may be out of date"
+                        .to_owned(),
+                );
+            }
         }
         for file in FILES {
             if let Some(text) = service::read_file(file)? {
@@ -46,6 +53,12 @@ impl Store {
         let result = Issues::parse(&self.text).and_then(|issues| action(&issues));
         result.map_err(|error| error.locate_in(self.file.unwrap_or("bd export"), &self.text))
     }
+}
+
+/// Whether `bd` has been used in this checkout. It keeps these files out of git.
+fn has_database() -> Result<bool, String> {
+    let is_sign = |name: &String| name.ends_with(".db") || name == ".local_version";
+    Ok(service::list_files("")?.iter().any(is_sign))
 }
 
 /// Runs `bd`, which must succeed.

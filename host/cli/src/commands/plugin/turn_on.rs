@@ -19,6 +19,14 @@ pub(super) fn instructions(manifest: &Manifest, interfaces: &[Interface]) -> Vec
             "It can ask the chains under `[agent_chains]` in `{SETTINGS_FILE}`."
         ));
     }
+    let has_hosts = !manifest.grants.keys.is_empty();
+    if interfaces.contains(&Interface::Observer)
+        || (has_hosts && interfaces.contains(&Interface::WorkSource))
+    {
+        paragraphs.push(format!(
+            "What `{SETTINGS_FILE}` says of it takes effect once you have used `ralph trust`."
+        ));
+    }
     let variables = manifest.grants.keys.values().filter(|it| !it.is_empty());
     let variables = list(variables.map(|it| headline(it, 80)));
     if !variables.is_empty() {
