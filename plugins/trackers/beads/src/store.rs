@@ -27,8 +27,8 @@ impl Store {
             if has_database()? {
                 return Err(
                     "`bd` keeps these issues in a database, and is not on `PATH`. Put it \
-                            there, or set `use_command = false` under `[trackers.beads]` to work \
-                            on the export, which may be out of date"
+                     there, or set `use_command = false` under `[trackers.beads]` to work \
+                     on the export, which may be out of date"
                         .to_owned(),
                 );
             }
