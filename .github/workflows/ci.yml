@@ -25,6 +25,11 @@ jobs:
           persist-credentials: false
       - name: Allow user namespaces, for bubblewrap and the agent rig
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install micromamba, for the servers that tests start
+        run: |
+          "$CONDA/bin/conda" create --yes --quiet --prefix "$RUNNER_TEMP/micromamba" \
+            --override-channels --channel conda-forge micromamba
+          sudo ln -s "$RUNNER_TEMP/micromamba/bin/micromamba" /usr/local/bin/
       # One test runs cron, which needs root.
       - name: Lint and test
         run: sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" .ci/run

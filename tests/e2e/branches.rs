@@ -1,19 +1,9 @@
-//! `--branch` and `--pr`, with a remote on disk and stand-ins for the forges' programs.
+//! `--branch` and `--pr`. Requests on a real forge are in `tests/real/pull_requests.rs`.
 
-use crate::support::{Env, PRD, assert_has};
+use ralph_testkit::{WebResponse, WebServer};
+use serde_json::json;
 
-/// Adds a remote, and a forge's program that notes its arguments and lists what `$NOTES/open` has.
-fn with_forge(env: Env, program: &str) -> Env {
-    env.sh(
-        "git init -q --bare ../remote.git; git remote add origin ../remote.git
-        git push -q origin main; echo [] >$NOTES/open",
-    );
-    env.script(".git/hooks/pre-push", "exit 1");
-    let script = r#"echo "$*" >>"$NOTES/forge"
-        case $2 in list) cat "$NOTES/open" ;; create) echo https://example.org/1 ;; esac"#;
-    env.script(env.root.join("bin").join(program), script);
-    env
-}
+use crate::support::{Env, PRD};
 
 #[test]
 fn a_build_works_on_the_prds_branch_and_reads_that_branchs_statuses() {
@@ -52,7 +42,15 @@ fn a_branch_that_cannot_be_used_changes_nothing() {
         .complains("cannot be named");
     env.ralph(["--pr"]).exits(2).complains("no remote");
     env.sh("git remote add origin https://gitlab.example.org/a/b.git");
-    env.ralph(["--pr"]).exits(2).complains("needs `glab`");
+    // A project's own file cannot send a token anywhere.
+    let settings = "[forges.'gitlab.example.org']\nplugin = 'gitlab'";
+    env.write(".agent/ralph-workflow.toml", settings);
+    env.ralph(["--pr"])
+        .exits(2)
+        .complains("cannot tell which forge");
+    env.ralph(["--pr", "--forge=gitlab"])
+        .exits(2)
+        .complains("Set `GITLAB_TOKEN`");
     env.ralph(["--pr", "--branch", "main"])
         .exits(2)
         .complains("straight to `main`");
@@ -67,68 +65,50 @@ fn a_branch_that_cannot_be_used_changes_nothing() {
 }
 
 #[test]
-fn a_finished_run_is_pushed_and_its_receipt_is_the_request() {
-    let env = with_forge(Env::new(), "gh");
-    env.agent(
-        r#"development) echo hi >hello.txt
-        submit '{"status": "completed", "summary": "``` Closes #1"}' ;;"#,
+fn a_login_finds_the_forge_and_is_asked_again_once_its_token_has_expired() {
+    let mut is_open = false;
+    let forge = WebServer::start(move |request| {
+        let head = json!({"ref": "greet", "repo": {"full_name": "o/r"}});
+        let opened = json!({"state": "open", "head": head, "html_url": "https://example.org/1"});
+        let body = match &*request.method {
+            _ if request.headers["authorization"] != "Bearer second-token-2" => {
+                return WebResponse::new(401, "{}");
+            }
+            // The request is opened, and the answer is lost.
+            "POST" => {
+                is_open = true;
+                return WebResponse::new(502, "");
+            }
+            _ if request.target.contains("/pulls") => {
+                json!(Vec::from_iter(is_open.then_some(opened)))
+            }
+            _ => json!({"full_name": "o/r", "default_branch": "main"}),
+        };
+        WebResponse::new(200, body)
+    });
+    let mut env = Env::new();
+    env.variables
+        .push(("GITHUB_TOKEN", "for-another-host-3".to_owned()));
+    let host = forge.url.trim_start_matches("http://");
+    let script = format!(
+        r#"test "$* $GITHUB_TOKEN" = "auth token --hostname {host} " || exit 1
+        echo >>"$NOTES/asked"
+        test $(wc -l <"$NOTES/asked") -gt 2 && echo second-token-2 || echo first-token-1"#
     );
-    env.sh("echo mine >>notes.txt; echo draft >draft.txt");
-    env.ralph(["-Q", "--pr"])
-        .exits(0)
-        .complains("https://example.org/1");
-    assert_eq!(env.status(), " M notes.txt\n?? draft.txt");
-    let branch = env.sh("git branch --show-current");
-    let asked = env.note("forge");
-    let pushed = env.sh(&format!(
-        "git -C ../remote.git diff --name-only main {branch}"
+    env.script("../bin/gh", &script);
+    env.sh(&format!(
+        "git init -q --bare ../remote.git; git remote add origin {}/o/r.git
+        git remote set-url --push origin ../remote.git",
+        forge.url
     ));
-    assert_eq!(pushed, "hello.txt");
-    assert_eq!(
-        env.sh(&format!(
-            "git -C ../remote.git log --format=%s {branch} ^main"
-        )),
-        "feat: greet"
-    );
-    assert_has(
-        &asked,
-        &format!("pr create --head={branch} --title=feat: greet --body=````text\nDone, unverified"),
-    );
-    assert!(branch.starts_with("ralph/") && asked.contains("````\n --base=main"));
-}
-
-#[test]
-fn an_unfinished_run_opens_a_draft_which_finishing_makes_ready() {
-    for (program, open, ready) in [
-        ("gh", r#"[{"number": 7}]"#, "pr ready 7"),
-        ("glab", r#"[{"iid": 7}]"#, "mr update --ready 7"),
-    ] {
-        let env = with_forge(Env::new(), program);
-        env.agent("loop) echo more >>hello.txt; once first || echo RALPH_COMPLETE ;;");
-        env.ralph(["run", "Greet.", "-n", "1", "--branch=greet", "--pr"])
-            .exits(3);
-        assert_has(&env.note("forge"), "--draft");
-        env.write("../notes/open", open);
-        env.ralph(["resume", "-n", "2"]).exits(0);
-        assert_has(&env.note("forge"), ready);
-        assert_eq!(env.note("forge").matches(" create ").count(), 1);
-        assert_eq!(
-            env.sh("git -C ../remote.git rev-parse greet"),
-            env.sh("git rev-parse HEAD")
-        );
-    }
-}
-
-#[test]
-fn a_push_that_fails_keeps_the_work_and_fails_the_command() {
-    let env = with_forge(Env::new(), "gh");
-    env.script(
-        "../remote.git/hooks/pre-receive",
-        "echo not today >&2; exit 1",
-    );
-    env.ralph(["-Q", "--pr"])
-        .exits(1)
-        .complains("not today")
-        .complains("push it yourself");
-    assert_eq!(env.committed(), "hello.txt");
+    env.ralph(["-Q", "--pr", "--branch=greet"])
+        .exits(0)
+        .complains("The pull request: https://example.org/1");
+    let pushed = env.sh("git -C ../remote.git rev-parse greet");
+    assert_eq!(pushed, env.sh("git rev-parse HEAD"));
+    let requests = forge.requests();
+    assert_eq!(requests[0].headers["authorization"], "Bearer first-token-1");
+    let posted = Vec::from_iter(requests.iter().filter(|it| it.method == "POST"));
+    assert_eq!(posted.len(), 1);
+    assert_eq!(posted[0].json["head"], "o:greet");
 }

@@ -213,6 +213,11 @@ impl App {
                 let variables = plugin.manifest.grants.key_variables();
                 settings.keys.extend(variables.map(String::from));
             }
+            if let Some(forge) = &plugin.manifest.forge {
+                settings
+                    .keys
+                    .extend(forge.token_variables().map(String::from));
+            }
         }
         secrets::declare(&settings.secrets);
         secrets::declare(&settings.keys);

@@ -8,7 +8,8 @@ use ralph_workspace::Repository;
 
 use crate::app::App;
 use crate::checkout::{UserCheckout, linked_worktrees};
-use crate::publish::Forge;
+use crate::forge::Forges;
+use crate::publish;
 
 const PREFIX: &str = "ralph/";
 
@@ -21,6 +22,8 @@ pub struct BranchRequest {
     pub worktree: bool,
     /// `--pr`: push the branch at the end, and open a pull request.
     pub pr: bool,
+    /// `--forge`: the plugin for the forge that gets the request.
+    pub forge: Option<String>,
 }
 
 impl BranchRequest {
@@ -42,8 +45,8 @@ impl BranchRequest {
         if !self.is_given() {
             return Ok(None);
         }
-        let checkout =
-            UserCheckout::require_git(app, app.sandbox(&app.configuration(flags)?.sandbox())?)?;
+        let configuration = app.configuration(flags)?;
+        let checkout = UserCheckout::require_git(app, app.sandbox(&configuration.sandbox())?)?;
         let Some(repository) = &checkout.repository else {
             unreachable!("`require_git` has found one")
         };
@@ -68,7 +71,8 @@ impl BranchRequest {
         };
         if self.pr {
             // A night's work must not end in an error that was plain from the start.
-            Forge::find(repository, &branch)?;
+            let forges = Forges::new(app, &configuration, self.forge.as_deref());
+            publish::check(app, &forges, repository, &branch)?;
         }
 
         let is_checked_out = current.as_ref() == Some(&branch);
@@ -97,6 +101,7 @@ impl BranchRequest {
             branch,
             base: current.filter(|_| !is_checked_out),
             opens_request: self.pr,
+            forge: self.forge.clone(),
             worktree,
         }))
     }

@@ -15,6 +15,7 @@ pub mod build;
 mod checkout;
 pub mod cleanup;
 pub mod doctor;
+pub mod forge;
 mod frontend;
 mod inbox;
 pub mod logging;

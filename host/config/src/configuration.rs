@@ -1,5 +1,6 @@
 //! The crate's entry point: a project's configuration, and the workflows that are built from it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use ralph_model::{
@@ -15,7 +16,7 @@ use crate::origins::{self, Origin};
 use crate::pipeline::{self, Graph};
 use crate::project::Project;
 use crate::retries::Retries;
-use crate::settings::{self, Settings};
+use crate::settings::{self, ForgeSettings, Settings};
 use crate::trust::TrustRequest;
 use crate::workflow::pipeline::CompiledPipeline;
 use crate::workflow::story::StoryOptions;
@@ -79,6 +80,11 @@ impl Configuration {
     /// Returns the sandbox's settings.
     pub fn sandbox(&self) -> SandboxSettings {
         self.settings.sandbox()
+    }
+
+    /// Returns what the user says of forges, by host.
+    pub fn forges(&self) -> &BTreeMap<String, ForgeSettings> {
+        &self.settings.forges
     }
 
     /// Returns the observers that are on, each with its settings.

@@ -89,6 +89,9 @@ pub struct BranchFlags {
     pub base: Option<String>,
     /// Whether a pull request is opened when the run ends.
     pub opens_request: bool,
+    /// The forge's plugin, if the user has named it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forge: Option<String>,
     /// The top of the run's own git worktree, if it has one.
     pub worktree: Option<PathBuf>,
 }

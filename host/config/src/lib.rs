@@ -44,7 +44,7 @@ pub use project::{
 };
 pub use retries::Retries;
 pub use schema::schemas;
-pub use settings::SCRIPT_ADAPTER;
+pub use settings::{ForgeSettings, SCRIPT_ADAPTER};
 pub use spelling::nearest;
 pub use task::{STARTER, TaskError, is_starter, read_task};
 pub use templates::shared_templates;

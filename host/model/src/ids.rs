@@ -111,6 +111,26 @@ text_id! {
     Fingerprint
 }
 
+text_id! {
+    /// A repository on a forge, as `OWNER/NAME`. On some forges the owner has several parts.
+    RepoName
+}
+
+text_id! {
+    /// A user of a forge, by the name with which they log in.
+    UserName
+}
+
+text_id! {
+    /// A comment or a review on a forge, within its issue or request.
+    CommentId
+}
+
+text_id! {
+    /// A thread of comments on a line of code, within its request.
+    ThreadId
+}
+
 /// One of a run's workers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WorkerId {

@@ -22,6 +22,7 @@ mod cost_estimator;
 mod counters;
 mod event_summary;
 mod evidence;
+pub mod forge;
 mod graph;
 mod halt;
 mod ids;
@@ -65,7 +66,7 @@ pub use ids::{CommitId, Fingerprint, PhaseName, RunId, SnapshotId, StoryId, Work
 pub use limits::{Budget, Evidence, WatchdogSettings, WatchdogVerdict, elapsed_ms};
 pub use login::Login;
 pub use manifest::{
-    Action, BacklogFormat, Grants, Interface, Manifest, Measure, PluginInfo, Preset,
+    Action, BacklogFormat, ForgeHosting, Grants, Interface, Manifest, Measure, PluginInfo, Preset,
 };
 pub use phase::{
     AgentReport, Answer, AttemptFailure, CheckReport, Choice, CommitResult, Finding, Message,

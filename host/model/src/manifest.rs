@@ -51,6 +51,9 @@ pub struct Manifest {
     /// Where a tracker's or a work source's backlogs are, and what belongs to them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backlog: Option<BacklogFormat>,
+    /// Which hosts a forge's plugin speaks to, and where their tokens are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forge: Option<ForgeHosting>,
     /// What the plugin may do.
     #[serde(default)]
     pub grants: Grants,
@@ -80,6 +83,47 @@ pub struct BacklogFormat {
     pub companions: Vec<String>,
     /// Documents that the prompt points to if they exist, by their paths from the same directory.
     pub documents: Vec<String>,
+}
+
+/// What the host knows of a forge without loading its plugin.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ForgeHosting {
+    /// The hosts that are always this forge, each with the address of its API. A `*` in a host
+    /// matches any text, and `{host}` in an address stands for the host.
+    pub hosts: BTreeMap<String, String>,
+    /// Other names of those hosts, such as one for SSH.
+    pub aliases: BTreeMap<String, String>,
+    /// The path of the API on a self-hosted server.
+    pub api_path: String,
+    /// Whether a repository's name can have more than two parts.
+    pub has_subgroups: bool,
+    /// The variables that may hold the token for `hosts`, in order.
+    pub tokens: Vec<String>,
+    /// The variables that may hold the token for a self-hosted server which the user has named.
+    pub self_hosted_tokens: Vec<String>,
+    /// Variables that name a server of this forge. If one is set, `tokens` are for that alone.
+    pub server_variables: Vec<String>,
+    /// The command that prints the user's token for `{host}`. It may be a credential helper of
+    /// git's, since it gets the host as its input too.
+    pub login: Vec<String>,
+    /// The user's name with which git sends a token.
+    pub git_user: String,
+}
+
+impl ForgeHosting {
+    /// Returns the address of the API, if a host is one of `hosts`.
+    pub fn api_of(&self, host: &str) -> Option<String> {
+        let mut hosts = self.hosts.iter();
+        let (_, api) = hosts.find(|(pattern, _)| crate::name_matches(pattern, host))?;
+        Some(api.replace("{host}", host))
+    }
+
+    /// Returns every variable that may hold a token.
+    pub fn token_variables(&self) -> impl Iterator<Item = &str> {
+        let names = self.tokens.iter().chain(&self.self_hosted_tokens);
+        names.map(String::as_str)
+    }
 }
 
 /// One of the programs that an adapter knows. Only that program gets the preset's grants.
@@ -254,6 +298,8 @@ pub enum Interface {
     WorkSource,
     /// Is told what happens in a run.
     Observer,
+    /// Speaks to a site that hosts repositories, with their issues and pull requests.
+    Forge,
 }
 
 display_as_serialized!(Action, Interface);

@@ -1,14 +1,14 @@
 //! All that a manifest asks for, as a flat list, to show to the user and to compare with a ceiling.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use ralph_model::text::headline;
-use ralph_model::{Host, Login, Manifest, name_matches};
+use ralph_model::{ForgeHosting, Host, Login, Manifest, name_matches};
 use serde::{Deserialize, Serialize};
 
 /// The kinds of privilege: each one's key in a manifest, and the words that follow "It may".
-const KINDS: [(&str, &str); 21] = [
+const KINDS: [(&str, &str); 22] = [
     ("actions", ""),
     ("programs", "start the program"),
     ("env", "set or withhold the variable"),
@@ -29,6 +29,7 @@ const KINDS: [(&str, &str); 21] = [
     ("project_files", "hide from git and from guards"),
     ("locations", "find, read and change a backlog at"),
     ("companions", "read, beside a backlog, the file"),
+    ("forge", "act as a forge, with"),
     ("skills", "have ralph's skills written to"),
     ("aliases", "also answer to the name"),
     ("stock_lines", "take the place of the command line"),
@@ -88,6 +89,9 @@ fn own_privileges(manifest: &Manifest) -> Vec<Privilege> {
     let grants = &manifest.grants;
     let keys = grants.keys.iter();
     let backlog = manifest.backlog.clone().unwrap_or_default();
+    let logins = grants.logins.iter().filter_map(Login::privilege);
+    let forge_login = manifest.forge.iter().filter(|it| !it.login.is_empty());
+    let forge_login = forge_login.map(|it| format!("command {}", it.login.join(" ")));
     // These are in the order of `KINDS`.
     let values: [Vec<String>; KINDS.len()] = [
         grants.actions.iter().map(ToString::to_string).collect(),
@@ -102,11 +106,12 @@ fn own_privileges(manifest: &Manifest) -> Vec<Privilege> {
         grants.logs.clone(),
         grants.lends.clone(),
         keys.map(|(host, name)| format!("{host}={name}")).collect(),
-        grants.logins.iter().filter_map(Login::privilege).collect(),
+        logins.chain(forge_login).collect(),
         grants.temp.clone(),
         manifest.project_files.clone(),
         backlog.locations,
         backlog.companions,
+        manifest.forge.iter().flat_map(forge_needs).collect(),
         manifest.skills.iter().flatten().cloned().collect(),
         manifest.aliases.clone(),
         manifest.stock_lines.clone(),
@@ -118,6 +123,17 @@ fn own_privileges(manifest: &Manifest) -> Vec<Privilege> {
     }
     all.dedup();
     all
+}
+
+/// Lists the hosts and the variables that decide which token a forge's plugin uses, and where.
+fn forge_needs(forge: &ForgeHosting) -> Vec<String> {
+    let hosts = forge.hosts.iter().chain(&forge.aliases);
+    let mut needs = Vec::from_iter(hosts.map(|(host, target)| format!("host {host} at {target}")));
+    let servers = forge.server_variables.iter();
+    needs.extend(servers.map(|name| format!("the host in {name}")));
+    let tokens = BTreeSet::from_iter(forge.token_variables());
+    needs.extend(tokens.iter().map(|name| format!("the token in {name}")));
+    needs
 }
 
 /// Writes the words that follow "It may". The value is quoted, so that it cannot forge other lines.

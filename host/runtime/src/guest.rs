@@ -23,6 +23,7 @@ pub(crate) enum Subject<'a> {
     Parser,
     WorkSource(&'a dyn ServiceHost),
     Observer(&'a dyn ServiceHost),
+    Forge(&'a dyn ServiceHost),
     Policy(&'a mut dyn PhaseHost),
     Router(&'a mut dyn RunHost),
     Guard(&'a mut dyn RunHost),
@@ -37,6 +38,7 @@ impl Subject<'_> {
             Self::Parser => Interface::Parser,
             Self::WorkSource(_) => Interface::WorkSource,
             Self::Observer(_) => Interface::Observer,
+            Self::Forge(_) => Interface::Forge,
             Self::Policy(_) => Interface::Policy,
             Self::Router(_) => Interface::Router,
             Self::Guard(_) => Interface::Guard,
@@ -82,6 +84,7 @@ impl Guest {
         table.set_max_capacity(limits::MAX_HANDLES);
         let limits = match subject {
             Subject::Tracker(_) | Subject::WorkSource(_) => limits::TRACKER,
+            Subject::Forge(_) => limits::FORGE,
             _ => limits::DEFAULT,
         };
         let guest = Self {

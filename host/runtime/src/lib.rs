@@ -14,6 +14,7 @@ mod bindings;
 mod cache;
 mod catalog;
 mod convert;
+mod forge;
 mod grants;
 mod guest;
 mod imports;
@@ -35,6 +36,7 @@ pub use attempt::{
     ToolOutput,
 };
 pub use catalog::Catalog;
+pub use forge::ForgeServer;
 pub use log::LogListener;
 pub use manifest::ManifestError;
 pub use observer::RunEvent;

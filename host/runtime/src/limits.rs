@@ -24,7 +24,7 @@ pub(crate) struct Limits {
     pub output: usize,
 }
 
-/// The limits of every plugin but a tracker or a work source.
+/// The limits of every plugin but a tracker, a work source or a forge.
 pub(crate) const DEFAULT: Limits = Limits {
     cpu: Duration::from_secs(5),
     memory: 256 << 20,
@@ -35,6 +35,11 @@ pub(crate) const TRACKER: Limits = Limits {
     cpu: Duration::from_secs(30),
     memory: 2 << 30,
     output: 256 << 20,
+};
+/// The limits of a forge, which may read hundreds of pages in one call.
+pub(crate) const FORGE: Limits = Limits {
+    cpu: Duration::from_secs(30),
+    ..DEFAULT
 };
 
 /// How often a running plugin's CPU time is checked.

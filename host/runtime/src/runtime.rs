@@ -12,7 +12,7 @@ use wasmtime::{Config, Engine, Store};
 
 use crate::attempt::AttemptHost;
 use crate::bindings::{
-    self, adapter, guard, observer, parser, policy, router, tracker, work_source,
+    self, adapter, forge, guard, observer, parser, policy, router, tracker, work_source,
 };
 use crate::catalog::Catalog;
 use crate::guest::{self, Guest, Subject, sole_handle};
@@ -112,6 +112,7 @@ impl Runtime {
                 Interface::Tracker => tracker::TrackerPluginPre::new(linked).map(drop),
                 Interface::WorkSource => work_source::WorkSourcePluginPre::new(linked).map(drop),
                 Interface::Observer => observer::ObserverPluginPre::new(linked).map(drop),
+                Interface::Forge => forge::ForgePluginPre::new(linked).map(drop),
             };
             checked.map_err(|error| unloadable(plugin, &error))?;
         }

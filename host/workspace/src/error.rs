@@ -126,6 +126,9 @@ pub enum RepositoryError {
     #[error("git cannot change to the branch `{0}`: {1}")]
     #[diagnostic(help("Nothing was changed. Mend that, or name another."))]
     CannotSwitch(String, String),
+    /// What was to be pushed is not a commit's hash.
+    #[error("`{0}` is not a commit")]
+    NoCommit(String),
     /// A push failed.
     #[error("failed to push `{branch}` to `{remote}`: {stderr}")]
     #[diagnostic(help("The work is on that branch. Mend the cause, and push it yourself."))]

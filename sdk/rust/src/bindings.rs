@@ -118,3 +118,17 @@ pub mod observer {
         },
     });
 }
+
+pub mod forge {
+    wit_bindgen::generate!({
+        path: "wit",
+        world: "forge-plugin",
+        pub_export_macro: true,
+        default_bindings_module: "ralph_plugin_sdk::bindings::forge",
+        additional_derives: [PartialEq],
+        with: {
+            "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/service-host@1.1.0": super::host::ralph::plugin::service_host,
+        },
+    });
+}

@@ -1,8 +1,8 @@
 //! Write plugins for `ralph` in Rust.
 //!
 //! Implement [`Adapter`], [`Parser`], [`Policy`], [`Router`], [`Guard`], [`Tracker`],
-//! [`WorkSource`] or [`Observer`], name the type in the matching `export_*!` macro, and build a
-//! `cdylib` for `wasm32-wasip2`.
+//! [`WorkSource`], [`Observer`] or [`forge::Forge`], name the type in the matching `export_*!`
+//! macro, and build a `cdylib` for `wasm32-wasip2`.
 //!
 //! ```
 //! use ralph_plugin_sdk::{Choice, Edge, Outcome, Router, Run, export_router};
@@ -25,6 +25,7 @@ mod adapter;
 #[doc(hidden)]
 pub mod bindings;
 mod failure;
+pub mod forge;
 mod guard;
 mod limit;
 mod observer;

@@ -15,6 +15,7 @@ use ralph_workspace::{ConfinedFiles, TurnLock, WorkTreeLock};
 
 use crate::app::App;
 use crate::checkout::{CheckoutRequest, RunCheckouts, Target, UserCheckout};
+use crate::forge::Forges;
 use crate::frontend::Notice;
 use crate::inbox::FileInbox;
 use crate::logging::RunLog;
@@ -345,8 +346,10 @@ impl<'a> PreparedRun<'a> {
             && ending.result != RunResult::Interrupted
             && let Some(repository) = &self.checkout.repository
         {
+            let forge = delivery.forge.as_deref();
             publish::pull_request(
                 self.app,
+                &Forges::new(self.app, &self.spec.configuration, forge),
                 repository,
                 delivery,
                 &self.spec.workflow.task,

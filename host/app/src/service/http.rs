@@ -43,10 +43,12 @@ const HOSTS_OWN_HEADERS: [&str; 8] = [
 ];
 
 /// The HTTP client of one plugin.
-pub(super) struct Http {
+pub(crate) struct Http {
     /// The plugin's keys that are set, by the names of their variables.
     pub keys: BTreeMap<String, String>,
     pub time_limit: Duration,
+    /// Whether a read is repeated after a 429. Some servers ban a client that does so.
+    pub repeats_when_limited: bool,
     interrupt: Option<Interrupt>,
     /// The client for this machine, and that for others. Each reads the system's certificates once.
     local: ureq::Agent,
@@ -55,7 +57,7 @@ pub(super) struct Http {
 
 impl Http {
     /// Makes a client. It gives up a request once `interrupt` is urgent.
-    pub(super) fn new(keys: BTreeMap<String, String>, interrupt: Option<Interrupt>) -> Self {
+    pub(crate) fn new(keys: BTreeMap<String, String>, interrupt: Option<Interrupt>) -> Self {
         // A request that cannot be repeated would fail on a connection that the server has closed.
         let client = |is_local| {
             let config = ralph_util::http::for_plugin(is_local).max_idle_connections(0);
@@ -64,6 +66,7 @@ impl Http {
         Self {
             keys,
             time_limit: TIME_LIMIT,
+            repeats_when_limited: true,
             interrupt,
             local: client(true),
             remote: client(false),
@@ -71,7 +74,7 @@ impl Http {
     }
 
     /// Sends a request with the key in `key_variable`, and returns the response with keys masked.
-    pub(super) fn send(
+    pub(crate) fn send(
         &self,
         mut request: ServiceRequest,
         key_variable: Option<&str>,
@@ -97,6 +100,7 @@ impl Http {
             } else {
                 self.remote.clone()
             },
+            repeats_when_limited: self.repeats_when_limited,
             delays: if may_repeat { &RETRY_DELAYS } else { &[] },
             time_limit: if is_stopping {
                 TIME_LIMIT_WHEN_STOPPING
@@ -155,6 +159,7 @@ struct Exchange {
     request: ServiceRequest,
     /// The pause before each further try.
     delays: &'static [Duration],
+    repeats_when_limited: bool,
     time_limit: Duration,
 }
 
@@ -164,6 +169,9 @@ impl Exchange {
         let mut delays = self.delays.iter();
         loop {
             let response = self.try_once().map_err(|error| self.explain(&error))?;
+            if response.status == 429 && !self.repeats_when_limited {
+                return Ok(response);
+            }
             match delays.next().and_then(|it| retry_delay(&response, *it)) {
                 Some(delay) => {
                     tracing::debug!(response.status, ?delay, "repeating a plugin's request");

@@ -20,7 +20,7 @@ use ralph_runtime::{ProgramOutput, ServiceError, ServiceHost, ServiceRequest, Se
 use ralph_util::env::text_variable;
 
 use self::folder::Folder;
-use self::http::Http;
+pub(crate) use self::http::Http;
 use self::program::Programs;
 use crate::app::App;
 use crate::checkout::UserCheckout;

@@ -10,9 +10,12 @@ pub(crate) struct BranchArgs {
     /// Work on a branch of its own, and leave your branch and your files alone
     #[arg(long)]
     pub worktree: bool,
-    /// When the run ends, push its branch and open a pull request through gh or glab
+    /// When the run ends, push its branch and open a pull request
     #[arg(long)]
     pub pr: bool,
+    /// The forge of a self-hosted remote, such as gitea; the token for it then goes to that remote
+    #[arg(long, value_name = "NAME", requires = "pr")]
+    pub forge: Option<String>,
 }
 
 impl From<BranchArgs> for ralph_app::branch::BranchRequest {
@@ -21,12 +24,14 @@ impl From<BranchArgs> for ralph_app::branch::BranchRequest {
             branch,
             worktree,
             pr,
+            forge,
         }: BranchArgs,
     ) -> Self {
         Self {
             branch,
             worktree,
             pr,
+            forge,
         }
     }
 }

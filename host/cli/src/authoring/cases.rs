@@ -99,6 +99,8 @@ enum CaseError {
     NoEvents,
     #[error("there is more than one of `describe`, `claim` and `update`")]
     SeveralCalls,
+    #[error("a forge has no cases; test it against a server")]
+    Forge,
     #[error("a response has more than one of `body`, `json` and `fails`")]
     AmbiguousResponse,
     #[error(transparent)]
@@ -156,6 +158,7 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
         Interface::Adapter | Interface::Parser => Given::Attempt(table.try_into()?),
         Interface::Tracker => read_backlog(table, plugin)?,
         Interface::WorkSource => read_service(take_call(&mut table)?, table)?,
+        Interface::Forge => return Err(CaseError::Forge),
         Interface::Observer => {
             let events = table.remove("events").ok_or(CaseError::NoEvents)?;
             read_service(Call::Observe(events.try_into()?), table)?

@@ -5,6 +5,7 @@
 
 mod agent_entry;
 mod checks;
+mod forges;
 mod format;
 mod permissions;
 mod read;
@@ -15,6 +16,7 @@ mod values;
 pub use self::agent_entry::SCRIPT_ADAPTER;
 pub(crate) use self::agent_entry::{AgentEntry, Overage};
 pub(crate) use self::checks::DEFAULT_CHECK_TIMEOUT_MS;
+pub use self::forges::ForgeSettings;
 pub(crate) use self::format::{AgentsFile, ChainEntry, DrainEntry};
 pub(crate) use self::permissions::{AGENT_SCRIPT_KEY, PERMISSION_KEYS};
 pub(crate) use self::read::read;

@@ -155,13 +155,13 @@ pub(super) fn check_endpoints(settings: &Settings, reporter: &mut Reporter<'_>) 
     }
 }
 
-fn is_plain_url(url: &str) -> bool {
+pub(super) fn is_plain_url(url: &str) -> bool {
     let rest = url.strip_prefix("https://").or(url.strip_prefix("http://"));
     let authority = rest.and_then(|rest| rest.split('/').next());
     authority.is_some_and(|it| !it.contains(['@', '*'])) && url.parse::<Host>().is_ok()
 }
 
-fn is_variable_name(name: &str) -> bool {
+pub(super) fn is_variable_name(name: &str) -> bool {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
     !name.is_empty() && name.bytes().all(is_plain)
 }

@@ -26,6 +26,7 @@ pub(super) fn check(settings: &Settings, report: &mut Report) {
     }
 
     super::services::check_endpoints(settings, &mut reporter);
+    super::forges::check(settings, &mut reporter);
 
     let sandbox = &settings.sandbox;
     let is_empty_or_pattern = |path: &&PathBuf| {

@@ -15,6 +15,7 @@ use toml::Table;
 
 use super::agent_entry::{AgentEntry, Alias};
 use super::checks::{self, CheckEntry};
+use super::forges::ForgeSettings;
 use super::format::{ChainEntry, DrainEntry, General, GuardEntry, Notify, PromptHelper, Worktree};
 use super::services::ObserverEntry;
 use crate::document::schema::AnyTable;
@@ -56,6 +57,9 @@ pub(crate) struct Settings {
     /// For each observer `true`, `false`, or a table of its settings, which also turns it on. A
     /// table can have `base_url` and `api_key_env`. In the project's file it needs `ralph trust`.
     pub observers: BTreeMap<String, ObserverEntry>,
+    /// For each host that has a forge, such as `"git.example.org"`, which forge it is and where its
+    /// token is. It has no effect in the project's file.
+    pub forges: BTreeMap<String, ForgeSettings>,
     /// US dollars for a million tokens, to estimate a cost that an agent does not report. The name
     /// is `"AGENT/MODEL"`, `MODEL` or `AGENT`, tried in that order.
     pub prices: BTreeMap<String, Price>,
@@ -275,6 +279,10 @@ impl Settings {
         let mut sandbox = self.sandbox.clone();
         sandbox.mode = self.flags.sandbox.unwrap_or(sandbox.mode);
         sandbox.keys.extend(self.service_key_variables());
+        let forges = self.forges.values();
+        sandbox
+            .keys
+            .extend(forges.filter_map(|it| it.api_key_env.clone()));
         for agent in self.agents.values() {
             sandbox.secrets.extend_from_slice(&agent.grants.secrets);
         }

@@ -13,7 +13,7 @@ pub(crate) use self::v1_0::{adapter, guard, parser, policy, router, tracker};
 pub(crate) use self::v1_1::host::ralph::plugin::{
     guard_host, process_host, service_host, tracker_host, usage_host,
 };
-pub(crate) use self::v1_1::{observer, work_source};
+pub(crate) use self::v1_1::{forge, observer, work_source};
 use crate::guest::Guest;
 
 /// What a host function returns if its type in WIT is a `result`, as the generated traits demand.

@@ -1,4 +1,4 @@
-//! What interface 1.1 has added: more that the host offers, and two kinds of plugin.
+//! What interface 1.1 has added: more that the host offers, and three kinds of plugin.
 
 pub(crate) mod host {
     wasmtime::component::bindgen!({
@@ -35,5 +35,12 @@ pub(crate) mod observer {
             export ralph:plugin/observer@1.1.0;
         }",
         with: { "ralph:plugin/types": crate::bindings::v1_0::host::ralph::plugin::types },
+    });
+}
+
+pub(crate) mod forge {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        inline: "package ralph:runtime; world forge-plugin { export ralph:plugin/forge@1.1.0; }",
     });
 }

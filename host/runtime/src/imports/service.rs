@@ -1,4 +1,4 @@
-//! `service-host` in `wit/service.wit`: the calls of work sources and observers.
+//! `service-host` in `wit/service.wit`: the calls of work sources, observers and forges.
 //!
 //! Reading the folder is not counted among the calls to the host, since a backlog may have a file
 //! for each of many thousand items. The plugin's CPU time bounds it.
@@ -78,10 +78,10 @@ impl service_host::Host for Guest {
     }
 }
 
-/// Returns the host of a work source or an observer.
+/// Returns the host of a work source, an observer or a forge.
 fn service<'a>(subject: &Subject<'a>) -> Result<&'a dyn ServiceHost, Violation> {
     match subject {
-        Subject::WorkSource(host) | Subject::Observer(host) => Ok(*host),
+        Subject::WorkSource(host) | Subject::Observer(host) | Subject::Forge(host) => Ok(*host),
         _ => Err(Violation::WrongSubject("a service")),
     }
 }

@@ -6,6 +6,7 @@ mod disable_hooks;
 pub(crate) mod exclude;
 pub(crate) mod objects;
 mod protection;
+pub(crate) mod remote;
 pub(crate) mod repository;
 pub(crate) mod sign;
 mod stand_in;

@@ -1,4 +1,4 @@
-//! The repository that a project lies in: finding and protecting it, and its branches and remotes.
+//! The repository that a project lies in: finding and protecting it, and its branches.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +14,7 @@ use super::dirs::{KnownDirs, Layout};
 use super::objects::{fields, text};
 use super::protection::{self, Programs};
 use super::{disable_hooks, exclude, stand_in};
-use crate::error::{Error, RepositoryError, Result};
+use crate::error::{RepositoryError, Result};
 use crate::path::RepoPath;
 
 /// The files that git keeps in its directory while an operation waits for the user, each with the
@@ -29,7 +29,6 @@ const OPERATIONS: [(&str, &str); 5] = [
 /// The age at which `index.lock` counts as left behind. An editor's `git status` holds that lock
 /// too, but only for a moment.
 const STALE_LOCK_AGE: Duration = Duration::from_secs(10);
-const PUSH_TIME_LIMIT: Duration = Duration::from_mins(10);
 /// Lists the full names of the references that match its arguments.
 const LIST_REFS: &str = "for-each-ref --format=%(refname)";
 
@@ -51,14 +50,6 @@ pub struct Repository {
     pub(crate) is_stand_in: bool,
     /// Every directory of the work tree that has a `.git`, if that is known without asking git.
     pub(crate) work_dirs: Option<Vec<PathBuf>>,
-}
-
-/// A remote to which a branch can be pushed.
-pub struct Remote {
-    /// The remote's name, such as `origin`.
-    pub name: String,
-    /// The address that pushes go to.
-    pub url: String,
 }
 
 /// Finding and creating repositories.
@@ -380,7 +371,7 @@ impl Repository {
     }
 }
 
-/// Branches, linked worktrees and remotes.
+/// Branches and linked worktrees.
 impl Repository {
     /// Returns the branch that is checked out, or `None` if HEAD is detached.
     pub fn branch(&self) -> Result<Option<String>> {
@@ -469,61 +460,10 @@ impl Repository {
         Some(entries.join(directory.file_name()?)).filter(|it| it.exists())
     }
 
-    /// Returns the remote that git would push `branch` to, or else the only one.
-    pub fn remote_for(&self, branch: &str) -> Result<Option<Remote>> {
-        let remotes = self.git.text("remote", &[])?;
-        let mut wanted = Vec::new();
-        for key in [
-            &format!("branch.{branch}.pushRemote"),
-            "remote.pushDefault",
-            &format!("branch.{branch}.remote"),
-        ] {
-            wanted.extend(self.git.try_run("config", &[key])?);
-        }
-        // The whole list is a remote's name if there is only one.
-        wanted.extend(["origin".to_owned(), remotes.clone()]);
-        let exists = |name: &String| remotes.lines().any(|remote| remote == name);
-        let Some(name) = wanted.into_iter().find(exists) else {
-            return Ok(None);
-        };
-        let url = self.git.text("remote get-url --push --", &[&name])?;
-        Ok(Some(Remote { name, url }))
-    }
-
-    /// Whether a remote has a branch, as far as this clone knows.
-    pub fn remote_has(&self, remote: &Remote, branch: &str) -> Result<bool> {
-        let name = format!("refs/remotes/{}/{branch}", remote.name);
-        Ok(self.git.try_run("show-ref --verify", &[&name])?.is_some())
-    }
-
     /// Whether a branch is one that pull requests lead to: `main`, `master` or a remote's default.
     pub fn is_trunk(&self, branch: &str) -> Result<bool> {
         let words = "for-each-ref --format=%(symref:lstrip=3) refs/remotes/*/HEAD";
         let defaults = self.git.text(words, &[])?;
         Ok(["main", "master"].contains(&branch) || defaults.lines().any(|it| it == branch))
-    }
-
-    /// Pushes the branch `source` as the remote's `branch`.
-    ///
-    /// It runs outside the sandbox, where the credentials are. So it runs no hook, which could run
-    /// what an agent has written, and does itself what the hook of Git LFS would.
-    pub fn push(&self, remote: &Remote, source: &str, branch: &str) -> Result<()> {
-        let git = Git::new(self.sandbox.unconfined(), &self.root);
-        let push = |words, what: &str| -> Result<()> {
-            let command = git.command(words).args(["--", &remote.name, what]);
-            let Some(stderr) = command.supervised(PUSH_TIME_LIMIT).refusal()? else {
-                return Ok(());
-            };
-            Err(Error::from(RepositoryError::Push {
-                branch: branch.to_owned(),
-                remote: remote.name.clone(),
-                stderr,
-            }))
-        };
-        if self.common_dir.join("lfs/objects").is_dir() {
-            push("lfs push", source)?;
-        }
-        let words = "push --quiet --set-upstream --no-follow-tags --recurse-submodules=no";
-        push(words, &format!("refs/heads/{source}:refs/heads/{branch}"))
     }
 }

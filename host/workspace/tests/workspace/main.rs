@@ -10,6 +10,7 @@ mod hooks;
 mod layouts;
 mod ownership;
 mod plugin_files;
+mod remotes;
 mod support;
 mod trials;
 mod undo;

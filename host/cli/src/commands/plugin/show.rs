@@ -158,6 +158,7 @@ fn permission_of(interface: Interface) -> &'static str {
         Interface::Tracker => "read and edit your backlogs, and name the commands that check them",
         Interface::WorkSource => "list, claim and update the items of a backlog, when it is chosen",
         Interface::Observer => "follow what happens in your runs, once you turn it on",
+        Interface::Forge => "do on a forge all that your token allows, without seeing the token",
     }
 }
 

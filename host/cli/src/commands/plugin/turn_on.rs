@@ -80,6 +80,10 @@ fn for_kind(manifest: &Manifest, kind: Interface) -> String {
             "trackers",
         ),
         Interface::WorkSource => with_flag(format!("ralph build --tracker {name}"), "trackers"),
+        Interface::Forge => format!(
+            "To use it as {}:\n\n  ralph --pr --forge {name}",
+            noun(kind)
+        ),
     }
 }
 
@@ -93,5 +97,6 @@ fn noun(kind: Interface) -> &'static str {
         Interface::Tracker => "a tracker",
         Interface::WorkSource => "a work source",
         Interface::Observer => "an observer",
+        Interface::Forge => "a forge",
     }
 }
