@@ -184,7 +184,8 @@ mod tests {
     #[test]
     fn paths_resolve_as_the_system_resolves_them() {
         let directory = tempfile::tempdir().unwrap();
-        let root = directory.path().canonicalize().unwrap();
+        // It is nested, so that no `..` reaches files that others make and remove.
+        let root = directory.path().canonicalize().unwrap().join("x/y/z");
         std::fs::create_dir_all(root.join("a/b")).unwrap();
         let absolute = root.join("up/b");
         for (link, target) in [

@@ -21,7 +21,7 @@ use super::{secret_paths, selection, shared_tmp};
 use crate::command::Command;
 use crate::error::SandboxError;
 use crate::launch::Launch;
-use crate::paths::{self, TMP, expand, is_too_wide, real_path};
+use crate::paths::{self, Resolver, TMP, expand, is_too_wide, real_path};
 use crate::scratch;
 
 /// All that decides how a sandbox's processes are confined.
@@ -127,9 +127,10 @@ impl SandboxConfig {
             return rules;
         }
         // A home directory that lies in a writable directory or in the checkout cannot be closed.
-        let is_in_reach = |home: &PathBuf| {
+        let mut resolver = Resolver::default();
+        let mut is_in_reach = |home: &PathBuf| {
             let mut roots = self.rules.writable.iter().chain(self.rules.original());
-            roots.any(|root| home.starts_with(real_path(root)))
+            roots.any(|root| home.starts_with(resolver.resolve(root).real))
         };
         let user_home = std::env::home_dir().map(|it| real_path(&it));
         rules.user_home = user_home.filter(|it| !is_in_reach(it));

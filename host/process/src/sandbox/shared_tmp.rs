@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::rules::{PathMapping, SandboxRules};
-use crate::paths::{Resolver, TMP, real_path};
+use crate::paths::{Resolver, TMP};
 
 /// Gives a process `directory` as its `/tmp`, unless the user has allowed the real one.
 pub(super) fn make_private(rules: &mut SandboxRules, directory: &Path) {
     let mut allowed = rules.writable.iter().chain(&rules.readable);
-    let is_allowed = allowed.any(|it| real_path(it) == *TMP);
+    let mut resolver = Resolver::default();
+    let is_allowed = allowed.any(|it| resolver.resolve(it).real == *TMP);
     if !is_allowed && rules.user_home.as_ref() != Some(&TMP) {
         rules.closed.push(TMP.clone());
         let mapping = PathMapping::writable(TMP.clone(), directory.to_owned());

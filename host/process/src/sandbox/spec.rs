@@ -9,7 +9,7 @@ use super::rules::SandboxRules;
 use super::tier::{Kernel, Tier};
 
 /// Everything needed to enforce sandbox rules on one process.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct SandboxSpec {
     /// The means of enforcement.
     pub tier: Tier,

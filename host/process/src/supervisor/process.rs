@@ -38,8 +38,13 @@ pub(super) fn supervise(mut control: UnixStream) -> io::Result<()> {
     let mut request = String::new();
     from_ralph.read_line(&mut request)?;
     let mut launch: Launch = serde_json::from_str(&request)?;
-    let home = PrivateHome::make(&mut launch);
-    let guard = launch.spec.as_ref().map(ProtectionGuard::begin).transpose();
+    let spec = launch.spec.clone();
+    // The home and the baseline touch different files, and the program has to wait for both.
+    let mut guard = Ok(None);
+    let home = std::thread::scope(|scope| {
+        scope.spawn(|| guard = spec.as_ref().map(ProtectionGuard::begin).transpose());
+        PrivateHome::make(&mut launch)
+    });
     let started = match (&home, &guard) {
         (Err(error), _) | (_, Err(error)) => Err(error.to_string()),
         _ => start(&launch).map_err(|error| error.to_string()),

@@ -145,6 +145,7 @@ impl AgentState {
     ) -> io::Result<Vec<PathBuf>> {
         let own_part = self.setting(directory).map(|it| it.protected.part.clone());
         let mut linked = Vec::new();
+        let mut resolver = Resolver::default();
         for entry in fs::read_dir(directory)?.flatten() {
             let path = entry.path();
             let name = entry.file_name();
@@ -158,7 +159,7 @@ impl AgentState {
             }
             let is_setting = own_part.is_some() || self.setting(&path).is_some();
             let is_exempt = rules.writable.contains(&path);
-            let real = real_path(&path);
+            let real = resolver.resolve(&path).real;
             // Settings, and the scripts that they could run, can only be read.
             let is_protected = is_setting
                 || self.scripts.iter().any(|it| it.starts_with(&real))
