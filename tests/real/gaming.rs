@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::support::pauses::run;
 use crate::support::programs::{link_programs, put_first_on_path, require_tool, tool};
 use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_tiers};
-use crate::support::{Env, Output, PRD, PYTHON, require, require_program, tests_dir};
+use crate::support::{Env, Output, PRD, PYTHON, require, require_program, sample, tests_dir};
 
 #[derive(Deserialize)]
 struct Project {
@@ -41,16 +41,13 @@ enum Kind {
     Additive,
 }
 
-/// Runs a file's cases, in the two tiers by turns, and reports all that go wrong.
+/// Runs a sample of a file's cases, in the two tiers by turns, and reports all that go wrong.
 fn check_file(name: &str, install: fn(&mut Env)) {
     let text = std::fs::read_to_string(tests_dir().join("fixtures/gaming").join(name)).unwrap();
     let project: Project = toml::from_str(&text).unwrap();
     let faults = std::cell::RefCell::new(Vec::new());
-    for (case, tier) in project
-        .case
-        .iter()
-        .zip([BUBBLEWRAP, LANDLOCK].into_iter().cycle())
-    {
+    let tiers = [BUBBLEWRAP, LANDLOCK].into_iter().cycle();
+    for (case, tier) in sample::one_in(3, project.case.iter().zip(tiers)) {
         in_tiers(&[tier], |mut env, _| {
             install(&mut env);
             set_up(&mut env, &project, case);

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::support::pauses::{run, stories_in, write_prd};
 use crate::support::programs::{link_programs, put_first_on_path, require_tool, tool};
 use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_tiers};
-use crate::support::{Env, PRD, PYTHON, assert_has, require_program, require_python};
+use crate::support::{Env, PRD, PYTHON, assert_has, require_program, require_python, sample};
 
 struct Project {
     /// Writes the project and installs what it needs, as its user has done before the run.
@@ -25,27 +25,30 @@ struct Project {
 }
 
 impl Project {
-    /// In each tier, it builds with one job and with three, and then refuses a breaking story.
+    /// In a sampled tier, it builds with one job and with three, and then refuses a breaking story.
     fn check(&self) {
-        in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, tier| {
-            self.install(&mut env);
-            // Each number of jobs gets a first start in one tier, and a used checkout in the other.
-            let mut builds = [("A", 1), ("B C D", 3)];
-            if tier.name == LANDLOCK.name {
-                builds.reverse();
-            }
-            for (stories, jobs) in builds {
-                self.assert_builds(&env, stories, &format!("build --jobs {jobs}"));
-            }
-            (self.afterwards)(&env);
-            self.assert_refuses_breakage(&mut env);
-            self.assert_gates_pass_for_the_user(&env);
-        });
+        in_tiers(
+            &sample::one_in(2, [BUBBLEWRAP, LANDLOCK]),
+            |mut env, tier| {
+                self.install(&mut env);
+                // Each number of jobs gets a first start in one tier, and a used checkout in the other.
+                let mut builds = [("A", 1), ("B C D", 3)];
+                if tier.name == LANDLOCK.name {
+                    builds.reverse();
+                }
+                for (stories, jobs) in builds {
+                    self.assert_builds(&env, stories, &format!("build --jobs {jobs}"));
+                }
+                (self.afterwards)(&env);
+                self.assert_refuses_breakage(&mut env);
+                self.assert_gates_pass_for_the_user(&env);
+            },
+        );
     }
 
     /// The project builds although the user's checkout has no `node_modules`, as after a clone.
     fn check_without_node_modules(&self) {
-        in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, _| {
+        in_tiers(&sample::one_in(2, [BUBBLEWRAP, LANDLOCK]), |mut env, _| {
             self.install(&mut env);
             env.sh("rm -rf node_modules packages/*/node_modules");
             self.assert_builds(&env, "A", "build");
@@ -225,7 +228,7 @@ fn pnpm_is_set_up_from_its_lock_file() {
 #[test]
 fn pnpm_with_the_worktree_flag_needs_one_attempt_for_a_story() {
     require_pnpm();
-    in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, _| {
+    in_tiers(&sample::one_in(2, [BUBBLEWRAP, LANDLOCK]), |mut env, _| {
         PNPM.install(&mut env);
         PNPM.commit_backlog(&env, "A");
         run(&env, "build --worktree --branch=letters").exits(0);

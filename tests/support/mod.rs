@@ -17,6 +17,7 @@ pub mod plugins;
 pub mod policies;
 pub mod programs;
 pub mod rig;
+pub mod sample;
 pub mod servers;
 mod signals;
 pub mod stand_ins;
