@@ -107,6 +107,11 @@ fn components(location: &str) -> impl DoubleEndedIterator<Item = &str> {
     location.split('/').filter(|it| !matches!(*it, "" | "."))
 }
 
+/// Whether a tracker is offered a file of this name when the user has not chosen it.
+pub fn is_offered(tracker: &Plugin, file_name: &str) -> bool {
+    Format::of(tracker).may_read(Path::new(file_name))
+}
+
 fn matches(glob: &str, name: &str) -> bool {
     glob_match::glob_match(&glob.to_lowercase(), &name.to_lowercase())
 }

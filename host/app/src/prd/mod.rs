@@ -14,6 +14,7 @@ use ralph_model::{
 };
 
 pub use self::finder::PrdFinder;
+pub use self::formats::is_offered;
 pub use self::source::open_source;
 use crate::app::App;
 

@@ -201,8 +201,12 @@ impl Harness {
         test.play(self.runtime.clone(), templates, &self.name, interface)
     }
 
-    /// Has a tracker read a file.
+    /// Has a tracker read a file, unless its manifest keeps a run from offering it that file.
     pub(super) fn read_backlog(&self, file: &BacklogFile) -> Result<Value, Halt> {
+        let tracker = self.runtime.find(&self.name, Interface::Tracker)?;
+        if !file.chosen && !ralph_app::prd::is_offered(tracker, &file.file_name) {
+            return Ok(json!({"stories": null}));
+        }
         let spec = file.spec(&self.name);
         let found = match self
             .runtime
