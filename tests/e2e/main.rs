@@ -28,6 +28,7 @@ mod mcp_upstreams;
 mod observers;
 mod output;
 mod parallel_stories;
+mod pieces;
 mod pipeline;
 mod plugin_authoring;
 mod plugin_installing;

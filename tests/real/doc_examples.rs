@@ -44,6 +44,7 @@ const SPECIAL: &[(&str, &str, Trial)] = &[
         "cargo run",
         Parse("it builds an example"),
     ),
+    ("docs/issues.md", "ralph issue", Parse("it needs a forge")),
     (
         "docs/plugins.md",
         "ralph plugin add",

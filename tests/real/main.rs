@@ -24,6 +24,7 @@ mod gaming;
 mod git_layouts;
 mod git_settings;
 mod interleaving;
+mod issues;
 mod logins;
 mod loops;
 mod mcp_endpoint;

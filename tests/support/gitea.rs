@@ -74,6 +74,15 @@ impl Gitea {
         self.process = Some(ServerProcess::start(command.arg("web"), self.port, &log));
     }
 
+    /// Returns the shell line that starts the server, for a test that stops it and runs it in the
+    /// rig.
+    pub fn shell_line(&self) -> String {
+        let program = server_tool("gitea/bin/gitea");
+        let home = self.env.root.join("home");
+        let data = &self.env.project;
+        format!("HOME={home:?} {program:?} --work-path {data:?} --custom-path {data:?}/custom web")
+    }
+
     /// Returns a user's token.
     pub fn token(&self, user: &str) -> String {
         self.tokens[user].clone()

@@ -10,6 +10,7 @@
 
 pub mod agents;
 mod app;
+pub mod assigned;
 pub mod branch;
 pub mod build;
 mod checkout;

@@ -92,6 +92,10 @@ pub fn send(app: &App, run: &StoredRun, mut message: Message) -> Result<String, 
             }
             (text, "The next prompt will have it.")
         }
+        Message::Answer { .. } if run.flags.is_assigned() => {
+            let message = format!("run {id} has asked its question on the forge");
+            return Err(Diagnostic::new(message, "Reply to its comment there."));
+        }
         Message::Answer { story, text } => {
             let asked = run.state.history().questions();
             if asked.iter().all(|it| it.story_id() != story.as_deref()) {

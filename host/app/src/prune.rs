@@ -28,7 +28,8 @@ pub(crate) fn old_runs(home: &Path, keep_days: u32) {
         return;
     }
     let limit = DAY * keep_days;
-    for saved_files in dir::entries(&home.join("sandbox/protected")) {
+    let saved = ["sandbox/protected", "pieces"].map(|it| dir::entries(&home.join(it)));
+    for saved_files in saved.into_iter().flatten() {
         if age(&saved_files) >= Some(limit) {
             let _ = fs::remove_dir_all(saved_files);
         }

@@ -16,7 +16,7 @@ use crate::origins::{self, Origin};
 use crate::pipeline::{self, Graph};
 use crate::project::Project;
 use crate::retries::Retries;
-use crate::settings::{self, ForgeSettings, Settings};
+use crate::settings::{self, ForgeSettings, IssueSettings, Settings};
 use crate::trust::TrustRequest;
 use crate::workflow::pipeline::CompiledPipeline;
 use crate::workflow::story::StoryOptions;
@@ -85,6 +85,11 @@ impl Configuration {
     /// Returns what the user says of forges, by host.
     pub fn forges(&self) -> &BTreeMap<String, ForgeSettings> {
         &self.settings.forges
+    }
+
+    /// Returns how far to go with issues and their requests.
+    pub fn issues(&self) -> IssueSettings {
+        self.settings.issues.settings()
     }
 
     /// Returns the observers that are on, each with its settings.

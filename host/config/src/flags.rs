@@ -66,6 +66,11 @@ impl Flags {
         self.delivery.as_ref()?.worktree.as_deref()
     }
 
+    /// Whether the run builds a story that ralph has assigned.
+    pub fn is_assigned(&self) -> bool {
+        matches!(&self.mode, Mode::Stories(flags) if flags.is_assigned)
+    }
+
     /// Whether the flags name an agent or a script.
     pub fn names_agents(&self) -> bool {
         !self.agents.is_empty() || self.agent_command.is_some()
@@ -169,6 +174,9 @@ pub struct StoryFlags {
     pub attempts: Option<u32>,
     /// Whether several tries are made only at a story that has failed once.
     pub after_failure: bool,
+    /// Whether the backlog is one story that ralph has assigned, such as an issue.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_assigned: bool,
 }
 
 /// The flags that can change when a run is resumed, without its phase starting again.

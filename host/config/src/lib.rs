@@ -36,6 +36,7 @@ pub use detect::test_command;
 pub use files::{ReadError, read_text};
 pub use flags::{BranchFlags, Flags, LimitFlags, LoopFlags, Mode, StoryFlags};
 pub use inventory::Inventory;
+pub use names::json_tracker;
 pub use origins::Origin;
 pub use pipeline::{CYCLE_BUDGET, CounterCap, PipelineSource, WORKFLOWS};
 pub use project::{
@@ -44,7 +45,7 @@ pub use project::{
 };
 pub use retries::Retries;
 pub use schema::schemas;
-pub use settings::{ForgeSettings, SCRIPT_ADAPTER};
+pub use settings::{ForgeSettings, IssueSettings, SCRIPT_ADAPTER};
 pub use spelling::nearest;
 pub use task::{STARTER, TaskError, is_starter, read_task};
 pub use templates::shared_templates;

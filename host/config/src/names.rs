@@ -9,10 +9,16 @@ pub(crate) static NAMES: LazyLock<Names> = LazyLock::new(|| {
     toml::from_str(include_str!("../defaults/names.toml")).expect("the bundled names are valid")
 });
 
+/// Returns the name of the tracker that reads a PRD which ralph has written.
+pub fn json_tracker() -> &'static str {
+    &NAMES.json_tracker
+}
+
 /// The format of `defaults/names.toml`, which explains each key.
 #[derive(Deserialize)]
 pub(crate) struct Names {
     pub alias_adapter: String,
+    pub json_tracker: String,
     pub default_guards: Vec<String>,
     pub retired: Retired,
 }

@@ -29,6 +29,7 @@ mod worker;
 
 pub use backlog::{locate_error, unfinished_reason, unreadable_backlog};
 pub use bounds::CallBounds;
+pub use integrate::story::NOTHING_CHANGED;
 pub use run::{Ports, Run, Start};
 pub use simulation::{Observed, Played, PluginTest, Script, Simulation, UntrackedTree};
 pub use state::{History, Question, State};

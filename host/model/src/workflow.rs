@@ -64,6 +64,9 @@ pub struct Workflow {
     pub checkpoint: Option<ImportedCheckpoint>,
     /// Whether the user has asked to have their own uncommitted changes committed.
     pub adopts_changes: bool,
+    /// Whether artifacts stay in the run's copy, and are not written to the user's checkout too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_artifacts: bool,
     /// The author of the run's commits.
     pub identity: Identity,
     /// How much of what agents say is shown.

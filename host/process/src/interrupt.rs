@@ -2,7 +2,7 @@
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::{Duration, SystemTime};
 
 use ralph_model::Halt;
@@ -27,33 +27,74 @@ struct Shared {
     urgent: PipeReader,
     /// The other end of `urgent`, which is dropped to make the request urgent.
     until_urgent: Mutex<Option<PipeWriter>>,
+    /// Whether another interrupt passes signals on to this one.
+    is_child: bool,
+    children: Mutex<Vec<Weak<Self>>>,
+}
+
+impl Shared {
+    fn new(is_child: bool) -> io::Result<Arc<Self>> {
+        let (urgent, writer) = io::pipe()?;
+        Ok(Arc::new(Self {
+            is_requested: Mutex::new(false),
+            changed: Condvar::new(),
+            urgent,
+            until_urgent: Mutex::new(Some(writer)),
+            is_child,
+            children: Mutex::default(),
+        }))
+    }
+
+    fn request(&self, is_urgent: bool) {
+        *lock(&self.is_requested) = true;
+        self.changed.notify_all();
+        if is_urgent {
+            lock(&self.until_urgent).take();
+        }
+        for child in lock(&self.children).iter().filter_map(Weak::upgrade) {
+            child.request(is_urgent);
+        }
+    }
 }
 
 impl Interrupt {
     /// Creates an interrupt that no signal triggers until [`Self::listen`] is called.
     pub fn new() -> io::Result<Self> {
-        let (urgent, writer) = io::pipe()?;
-        Ok(Self(Arc::new(Shared {
-            is_requested: Mutex::new(false),
-            changed: Condvar::new(),
-            urgent,
-            until_urgent: Mutex::new(Some(writer)),
-        })))
+        Shared::new(/* is_child */ false).map(Self)
     }
 
-    /// Takes over this process's signals, on a thread that calls `on_first_ctrl_c`.
+    /// Creates an interrupt that this one triggers, and that can also be triggered by itself.
+    pub fn child(&self) -> io::Result<Self> {
+        let child = Shared::new(/* is_child */ true)?;
+        let mut children = lock(&self.0.children);
+        children.retain(|it| it.strong_count() > 0);
+        children.push(Arc::downgrade(&child));
+        if *lock(&self.0.is_requested) {
+            child.request(self.is_urgent());
+        }
+        Ok(Self(child))
+    }
+
+    /// Makes an urgent request, as TERM does.
+    pub fn stop_now(&self) {
+        self.0.request(/* is_urgent */ true);
+    }
+
+    /// Takes over this process's signals, on a thread that calls `on_first_ctrl_c`. A child leaves
+    /// that to its parent.
     pub fn listen(&self, on_first_ctrl_c: impl Fn() + Send + 'static) -> io::Result<()> {
+        if self.0.is_child {
+            return Ok(());
+        }
         let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
         let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))?;
         let shared = Arc::clone(&self.0);
         let handle_signals = move || {
             for signal in &mut signals {
-                let was_requested = std::mem::replace(&mut *lock(&shared.is_requested), true);
-                shared.changed.notify_all();
-                if signal == SIGINT && !was_requested {
+                let is_first_ctrl_c = signal == SIGINT && !*lock(&shared.is_requested);
+                shared.request(!is_first_ctrl_c);
+                if is_first_ctrl_c {
                     on_first_ctrl_c();
-                } else {
-                    lock(&shared.until_urgent).take();
                 }
             }
         };
@@ -64,7 +105,7 @@ impl Interrupt {
     /// Takes over this process's signals, and treats even the first Ctrl-C as urgent.
     pub fn listen_urgently(&self) -> io::Result<()> {
         let shared = Arc::clone(&self.0);
-        self.listen(move || drop(lock(&shared.until_urgent).take()))
+        self.listen(move || shared.request(/* is_urgent */ true))
     }
 
     /// Blocks until a stop is requested.

@@ -53,6 +53,8 @@ pub struct ForgeState {
     pub outage: Option<ForgeError>,
     /// Errors, each for the next call of a method. With `Uncertain`, the call takes effect.
     pub faults: Vec<(&'static str, ForgeError)>,
+    /// An error for the call that has this place in `calls`.
+    pub fault_at: Option<(usize, ForgeError)>,
     listed_issues: BTreeMap<String, Vec<Issue>>,
     listed_requests: Option<Vec<Request>>,
 }
@@ -93,7 +95,10 @@ impl MemoryForge {
         }
         state.notice_pushes();
         let fault = state.faults.iter().position(|(name, _)| *name == method);
-        match fault.map(|place| state.faults.remove(place).1) {
+        let fault = fault.map(|place| state.faults.remove(place).1);
+        let place = state.calls.len() - 1;
+        let timed = state.fault_at.take_if(|(at, _)| *at == place);
+        match fault.or(timed.map(|(_, error)| error)) {
             Some(error @ ForgeError::Uncertain(_)) => act(&mut state).and(Err(error)),
             Some(error) => Err(error),
             None => act(&mut state),

@@ -61,6 +61,8 @@ pub use delivery::revert::{Deliveries, Revert, RevertRequest};
 pub use error::{CommitError, Error, RepositoryError, UndoError};
 pub use files::ConfinedFiles;
 pub use git::dirs::KnownDirs;
+pub use git::history::{Conflicts, Merge};
+pub use git::notes::RemoteNote;
 pub use git::remote::{GitLogin, GitRemote, Pushed, Remote};
 pub use git::repository::Repository;
 pub use json::save_json;

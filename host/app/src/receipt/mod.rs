@@ -35,7 +35,7 @@ pub fn read(run: &RunDir) -> Result<Receipt, Diagnostic> {
 }
 
 /// The whole receipt as plain text.
-pub(crate) fn text(receipt: &Receipt) -> String {
+pub fn text(receipt: &Receipt) -> String {
     let mut text = format!("{}: {}", verdict(receipt), receipt.reason);
     for (heading, body) in sections(receipt) {
         text += &format!("\n\n{heading}\n{body}");

@@ -54,7 +54,8 @@ pub(crate) fn select(app: &App, wanted: Wanted<'_>) -> Result<Option<StoredRun>,
                 let run = StoredRun::read(dir)?;
                 let has_begun =
                     run.state.has_begun() || run.state.result() != Some(RunResult::Unstartable);
-                if has_begun && matches!(run.flags.mode, Mode::Pipeline | Mode::Stories(_)) {
+                let is_of_a_kind = matches!(run.flags.mode, Mode::Pipeline | Mode::Stories(_));
+                if has_begun && is_of_a_kind && !run.flags.is_assigned() {
                     return Ok(Some(run));
                 }
             }
@@ -72,7 +73,10 @@ pub(crate) fn select(app: &App, wanted: Wanted<'_>) -> Result<Option<StoredRun>,
                     BuildPlace::AnyWorktree => run.flags.worktree().is_some(),
                     BuildPlace::At(worktree) => run.flags.worktree() == worktree,
                 };
-                if matches!(run.flags.mode, Mode::Stories(_)) && is_there {
+                if matches!(run.flags.mode, Mode::Stories(_))
+                    && is_there
+                    && !run.flags.is_assigned()
+                {
                     return Ok(Some(run).filter(|it| !it.is_undone()));
                 }
             }

@@ -136,7 +136,9 @@ impl<'a> PreparedRun<'a> {
         let concluded = ended.and_then(|ending| Ok(self.conclude(&dir, &ending, display)?));
         if concluded == Ok(RunResult::Unstartable) {
             self.delete_branch(new_branch);
-        } else if let Some(branch) = self.worktree_branch() {
+        } else if let Some(branch) = self.worktree_branch()
+            && !self.spec.flags.is_assigned()
+        {
             self.app
                 .note(format!("The work is on the branch `{branch}`."));
         }

@@ -55,7 +55,9 @@ pub(crate) fn open(
         let view = LoopView::open(&app.home, flags, &dir.id, iteration, app.warner())?;
         all.push(Arc::new(view));
     }
-    if let Some(paths) = StoryPaths::from_env(&spec.workflow.env) {
+    if let Some(paths) = StoryPaths::from_env(&spec.workflow.env)
+        && !spec.flags.is_assigned()
+    {
         let iterations = stored.iter().flat_map(|it| it.open_iterations.values());
         let view = StoryView::open(&user.project, paths, &dir.id, iterations, app.warner())?;
         all.push(Arc::new(view));

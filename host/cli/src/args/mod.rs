@@ -3,6 +3,7 @@
 mod any_run;
 mod branch;
 mod format;
+mod issues;
 mod loops;
 mod mcp;
 mod pipeline;
@@ -26,6 +27,7 @@ use ralph_compat::spellings::SMOKE_ALIASES;
 pub(crate) use self::any_run::{AnyRunCommand, LogsArgs, MessageArgs, Subject, UndoArgs};
 pub(crate) use self::branch::BranchArgs;
 pub(crate) use self::format::Format;
+pub(crate) use self::issues::{FollowArgs, IssueArgs, IssueCommand, IssuePolicyArgs, PieceArgs};
 pub(crate) use self::loops::{LoopCommand, NewLoopArgs, RunLoopArgs, ScheduleArgs};
 pub(crate) use self::mcp::McpArgs;
 pub(crate) use self::pipeline::PipelineArgs;
@@ -65,6 +67,10 @@ Stories:
   install    Copy the templates, or skills, into the project
   set-agent  Save this project's agent
   ping       Check that the agent answers
+
+Issues:
+  issue      Build an issue, and open a pull request that closes it
+  follow     See a pull request through CI, reviews and conflicts
 
 Any run:
   resume     Carry on with a run that stopped or was killed
@@ -118,6 +124,8 @@ pub(crate) enum Command {
     Loop(LoopCommand),
     #[command(flatten)]
     Story(StoryCommand),
+    #[command(flatten)]
+    Issues(IssueCommand),
     #[command(flatten)]
     AnyRun(AnyRunCommand),
     /// Install, write and test plugins

@@ -43,6 +43,7 @@ fn build(
         include_revise: options.include_revise,
         attempts: options.attempts,
         after_failure: options.after_failure,
+        is_assigned: false,
     };
     let request = BuildRequest {
         flags,

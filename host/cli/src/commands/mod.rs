@@ -7,6 +7,7 @@ mod cleanup;
 mod completions;
 mod dashboard;
 mod doctor;
+mod issues;
 mod list;
 mod logs;
 mod loops;
@@ -32,7 +33,7 @@ mod writing;
 use ralph_app::setup::InitScope;
 use ralph_compat::spellings::SMOKE_ALIASES;
 
-use crate::args::{AnyRunCommand, Cli, Command, LoopCommand, StoryCommand};
+use crate::args::{AnyRunCommand, Cli, Command, IssueCommand, LoopCommand, StoryCommand};
 use crate::exit::CommandResult;
 
 /// Runs the command that the command line names.
@@ -43,6 +44,9 @@ pub(crate) fn run(cli: Cli) -> CommandResult {
     match command {
         Command::Loop(command) => for_loops(command),
         Command::Story(command) => for_stories(command),
+        Command::Issues(IssueCommand::Issue(args)) => issues::issue(*args),
+        Command::Issues(IssueCommand::Follow(args)) => issues::follow(*args),
+        Command::Issues(IssueCommand::Piece(args)) => issues::piece(*args),
         Command::AnyRun(command) => for_any_run(command),
         Command::Usage(args) => usage::run(&args),
         Command::Plugin(command) => plugin::run(command),

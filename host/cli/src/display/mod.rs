@@ -6,6 +6,7 @@
 mod banner;
 mod diagram;
 mod findings;
+pub(crate) mod issues;
 mod look;
 mod message;
 mod policy;

@@ -163,6 +163,7 @@ impl StorySettings {
     ) -> Result<Workflow, Diagnostic> {
         let variables = &self.variables;
         let paths = self.paths(flags)?;
+        let is_assigned = flags.is_assigned;
         let mut flags = flags.clone();
         flags.no_commit = flags.no_commit || variables.switch("NO_COMMIT")?;
         self.choose_agents(configuration, &["AGENT_CMD"], inventory)?;
@@ -180,7 +181,15 @@ impl StorySettings {
         };
         let mut workflow = configuration.story_workflow(options, backlog, inventory)?;
         workflow.config_files.push(template_path);
-        workflow.notes = paths.notes();
+        workflow.keeps_artifacts = is_assigned;
+        if is_assigned {
+            // Its notes stay in its copy, and so reach neither the user's checkout nor later
+            // prompts.
+            let notes = paths.notes().into_values();
+            workflow.own_files.extend(notes.map(|note| note.path));
+        } else {
+            workflow.notes = paths.notes();
+        }
         workflow.env = paths.env();
         let own_files = [paths.runs, paths.scratch, PROJECT_CHOICE_FILE.into()];
         workflow.own_files.extend(own_files);

@@ -17,6 +17,7 @@ use super::agent_entry::{AgentEntry, Alias};
 use super::checks::{self, CheckEntry};
 use super::forges::ForgeSettings;
 use super::format::{ChainEntry, DrainEntry, General, GuardEntry, Notify, PromptHelper, Worktree};
+use super::issues::IssuesTable;
 use super::services::ObserverEntry;
 use crate::document::schema::AnyTable;
 use crate::document::{Document, Key, table};
@@ -60,6 +61,9 @@ pub(crate) struct Settings {
     /// For each host that has a forge, such as `"git.example.org"`, which forge it is and where its
     /// token is. It has no effect in the project's file.
     pub forges: BTreeMap<String, ForgeSettings>,
+    /// How far `ralph` goes with an issue and its pull request. It has no effect in the project's
+    /// file.
+    pub issues: IssuesTable,
     /// US dollars for a million tokens, to estimate a cost that an agent does not report. The name
     /// is `"AGENT/MODEL"`, `MODEL` or `AGENT`, tried in that order.
     pub prices: BTreeMap<String, Price>,

@@ -6,4 +6,4 @@ pub(crate) mod finish;
 pub(crate) mod item;
 pub(crate) mod landing;
 
-mod story;
+pub(crate) mod story;

@@ -15,6 +15,9 @@ use crate::worker::{Worker, audit, commits, guards, routing};
 pub(super) const BLOCKED: &str = "blocked";
 /// The decision with which a failed phase says that its agent never claimed to be done.
 const UNCLAIMED: &str = "unclaimed";
+/// Why a story is blocked whose agent has claimed it, and changed nothing.
+pub const NOTHING_CHANGED: &str =
+    "The agent changed nothing, and no reviewer has found the story met";
 
 /// How an iteration has ended.
 pub(super) struct Conclusion {
@@ -40,10 +43,9 @@ pub(super) fn finish(
     if !iteration.has_landed {
         let is_unchanged = is_unchanged(worker, iteration)?;
         if is_unchanged && !iteration.is_accepted {
-            let summary = "The agent changed nothing, and no reviewer has found the story met";
             let outcome = Outcome {
                 decision: Some(BLOCKED.to_owned()),
-                ..Outcome::failure(summary)
+                ..Outcome::failure(NOTHING_CHANGED)
             };
             return fail(worker, iteration, &outcome).map(Some);
         }

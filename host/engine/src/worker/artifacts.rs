@@ -153,5 +153,7 @@ fn write(worker: &Worker, contract: &Contract, content: &Value) -> Result<(), Ha
 
 /// Whether the user's checkout is to have this artifact's file, as well as the worker's copy.
 fn is_mirrored(worker: &Worker, path: &Path) -> bool {
-    worker.id == WorkerId::Lead && worker.env.tree.has_copy_of(path)
+    worker.id == WorkerId::Lead
+        && !worker.workflow().keeps_artifacts
+        && worker.env.tree.has_copy_of(path)
 }

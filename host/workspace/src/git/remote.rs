@@ -1,7 +1,7 @@
 //! Remotes: finding them, and cloning, fetching and pushing.
 //!
 //! These commands run outside the sandbox, where the credentials are. So they run no hook, which
-//! could run what an agent has written. No push is forced.
+//! could run what an agent has written. No push to a branch is forced.
 
 use std::fmt;
 use std::path::Path;
@@ -9,18 +9,21 @@ use std::time::Duration;
 
 use ralph_model::CommitId;
 use ralph_model::text::headline;
-use ralph_process::{Output, Sandbox};
+use ralph_process::{Command, Output, Sandbox};
 
 use super::command::Git;
+use super::history::checked;
 use super::objects::text;
 use super::repository::Repository;
 use crate::error::{Error, RepositoryError, Result};
 
 const TIME_LIMIT: Duration = Duration::from_mins(10);
+/// The limit of a command that the user cannot interrupt.
+const SHORT_TIME_LIMIT: Duration = Duration::from_secs(30);
 /// A credential helper that answers from the environment, so that the token is in no argument list
 /// and no file.
 const HELPER: &str = r#"!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "$RALPH_GIT_USER" "$RALPH_GIT_TOKEN"; }; f"#;
-const PUSH: &str = "push --porcelain --no-follow-tags --recurse-submodules=no";
+pub(super) const PUSH: &str = "push --porcelain --no-follow-tags --recurse-submodules=no";
 
 /// One of a clone's remotes.
 #[derive(Clone)]
@@ -142,12 +145,20 @@ impl Repository {
     /// Fetches a branch's commits, and returns its tip, or `None` if the remote has no such branch.
     /// None of the user's references moves.
     pub fn fetch_branch(&self, remote: &GitRemote, branch: &str) -> Result<Option<CommitId>> {
+        self.fetch_reference(remote, &self.branch_ref(branch)?)
+    }
+
+    pub(super) fn fetch_reference(
+        &self,
+        remote: &GitRemote,
+        reference: &str,
+    ) -> Result<Option<CommitId>> {
         // A name of its own keeps fetches that run at once apart.
         let landing = format!("refs/ralph/fetched/{:016x}", fastrand::u64(..));
-        let refspec = format!("{}:{landing}", self.branch_ref(branch)?);
+        let refspec = format!("{reference}:{landing}");
         let words =
             "fetch --quiet --no-tags --no-write-fetch-head --no-recurse-submodules --refmap=";
-        let transport = Transport::new(&self.sandbox, &self.root, remote.login.as_ref());
+        let transport = self.transport(remote);
         let output = transport.run(words, &["--", &remote.url, &refspec])?;
         if text(&output.stderr).contains("couldn't find remote ref") {
             return Ok(None);
@@ -169,10 +180,7 @@ impl Repository {
     ) -> Result<Pushed> {
         let target = self.branch_ref(branch)?;
         // Git would take an empty source to mean that the branch is to be deleted.
-        let is_hash = !commit.is_empty() && commit.bytes().all(|it| it.is_ascii_hexdigit());
-        if !is_hash {
-            return Err(RepositoryError::NoCommit(headline(commit, 80)).into());
-        }
+        checked(commit)?;
         // A lease lets git push whatever the history is, so that is checked here.
         if let Some(expected) = expected
             && !self.git.contains(commit, expected)?
@@ -180,7 +188,7 @@ impl Repository {
             return Ok(Pushed::BranchMoved);
         }
         let lease = expected.map(|expected| format!("--force-with-lease={target}:{expected}"));
-        let transport = Transport::new(&self.sandbox, &self.root, remote.login.as_ref());
+        let transport = self.transport(remote);
         let output = self.push_with(&transport, lease.as_deref(), &remote.url, commit, &target)?;
         if text(&output.stdout).contains("\t[rejected]") {
             tracing::debug!(branch, "the remote's branch has moved");
@@ -233,6 +241,10 @@ impl Repository {
         transport.run(PUSH, &args)
     }
 
+    pub(super) fn transport<'a>(&self, remote: &'a GitRemote) -> Transport<'a> {
+        Transport::new(&self.sandbox, &self.root, remote.login.as_ref())
+    }
+
     /// Returns a branch's full name. A forge may have given the name, so it is checked.
     fn branch_ref(&self, branch: &str) -> Result<String> {
         let name = format!("refs/heads/{branch}");
@@ -244,22 +256,40 @@ impl Repository {
 }
 
 /// Runs the commands that reach a remote.
-struct Transport<'a> {
+pub(super) struct Transport<'a> {
     git: Git,
+    is_uninterrupted: bool,
     login: Option<&'a GitLogin>,
 }
 
 impl<'a> Transport<'a> {
     fn new(sandbox: &Sandbox, directory: &Path, login: Option<&'a GitLogin>) -> Self {
         let git = Git::new(sandbox.unconfined(), directory);
-        Self { git, login }
+        Self {
+            git,
+            is_uninterrupted: false,
+            login,
+        }
+    }
+
+    /// Has commands run even once the user has asked for a stop, but only briefly.
+    pub(super) fn uninterrupted(self, is_uninterrupted: bool) -> Self {
+        Self {
+            is_uninterrupted,
+            ..self
+        }
     }
 
     /// Runs a command with the user's own credentials and, if it fails, with the token.
-    fn run(&self, words: &'static str, args: &[&str]) -> Result<Output> {
+    pub(super) fn run(&self, words: &'static str, args: &[&str]) -> Result<Output> {
         let run = |git: &Git, settings: &[&str]| {
             let command = git.command_with(settings, words).args(args);
-            command.in_english().supervised(TIME_LIMIT).output()
+            let command = command.in_english().supervised(TIME_LIMIT);
+            if self.is_uninterrupted {
+                let briefly = |it: Command| it.time_limit(SHORT_TIME_LIMIT).interruptible(false);
+                return command.with(briefly).output();
+            }
+            command.output()
         };
         let output = run(&self.git, &[])?;
         // A push prints each reference once the server has let it in.
@@ -276,7 +306,7 @@ impl<'a> Transport<'a> {
     }
 }
 
-fn succeeded(subcommand: &'static str, output: &Output) -> Result<()> {
+pub(super) fn succeeded(subcommand: &'static str, output: &Output) -> Result<()> {
     if output.succeeded() {
         return Ok(());
     }
