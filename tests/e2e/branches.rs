@@ -51,6 +51,20 @@ fn a_branch_that_cannot_be_used_changes_nothing() {
     env.ralph(["--pr", "--forge=gitlab"])
         .exits(2)
         .complains("Set `GITLAB_TOKEN`");
+    env.write(
+        "../own.toml",
+        format!("{settings}\napi_key_env = 'not a name'"),
+    );
+    env.ralph(["--pr", "--config=../own.toml"])
+        .exits(2)
+        .complains("not the name of a variable");
+    env.write(
+        "../own.toml",
+        format!("{settings}\napi_key_env = 'WORK_TOKEN'"),
+    );
+    env.ralph(["--pr", "--config=../own.toml"])
+        .exits(2)
+        .complains("Set `WORK_TOKEN`.");
     env.ralph(["--pr", "--branch", "main"])
         .exits(2)
         .complains("straight to `main`");

@@ -183,8 +183,15 @@ fn an_organisations_private_repository_on_gitea_trusts_only_those_who_can_push()
     }
     let forge = connect("gitea", &gitea.git_url("team/app"), &gitea.token("bot"));
     assert_eq!(forge.can_write(&"bot".into()), Ok(true));
+    assert_eq!(forge.can_write(&"owner".into()), Ok(true));
     assert_eq!(forge.can_write(&"stranger".into()), Ok(false));
-    assert_ne!(forge.can_write(&"reader".into()), Ok(true));
+    assert!(matches!(
+        forge.can_write(&"reader".into()),
+        Err(ForgeError::NotAllowed(_))
+    ));
+    let as_owner = connect("gitea", &gitea.git_url("team/app"), &gitea.token("owner"));
+    assert_eq!(as_owner.can_write(&"bot".into()), Ok(true));
+    assert_eq!(as_owner.can_write(&"reader".into()), Ok(false));
 
     // One more than a page holds.
     for _ in 0..51 {

@@ -1,4 +1,7 @@
 //! Who may push to a repository.
+//!
+//! The server tells a user's permission only to a repository's administrators, and leaves out what
+//! a team grants for the code alone. The rest is worked out from the assignees and the teams.
 
 use ralph_forge_api::github_like::repo_path;
 use ralph_forge_api::{encode, found, items, number, text};
@@ -7,21 +10,20 @@ use serde_json::Value;
 
 use super::API;
 
-/// Whether a user may push. The server tells that outright only to a repository's administrators.
+/// Whether a user may push. It is an error if the token may not see enough to tell.
 pub(crate) fn can_write(repo: &str, user: &str) -> Result<bool> {
     let path = repo_path(repo);
-    let asked = format!("{path}/collaborators/{}/permission", encode(user));
-    match found(API.get(&asked)) {
-        Err(ForgeError::NotAllowed(_)) => can_write_by_assignees(&path, user),
-        access => Ok(access?.is_some_and(|it| is_write(&it["permission"]))),
+    let name = encode(user);
+    let access = get_if_allowed(&format!("{path}/collaborators/{name}/permission"))?;
+    if access
+        .as_ref()
+        .is_some_and(|it| is_write(&it["permission"]))
+    {
+        return Ok(true);
     }
-}
-
-/// Tells from the users to whom an issue can be assigned. They are those who may push, and the
-/// members of an organisation's teams that may not.
-fn can_write_by_assignees(path: &str, user: &str) -> Result<bool> {
-    let is_user = |it: &Value| text(&it["login"]).eq_ignore_ascii_case(user);
+    // These are all who may push, and the members of an organisation's teams that may not.
     let assignees = API.get(&format!("{path}/assignees"))?;
+    let is_user = |it: &Value| text(&it["login"]).eq_ignore_ascii_case(user);
     if !items(&assignees).iter().any(is_user) {
         return Ok(false);
     }
@@ -31,25 +33,41 @@ fn can_write_by_assignees(path: &str, user: &str) -> Result<bool> {
         }
         other => other?,
     };
-    let may_push = |team: &&Value| match &team["units_map"]["repo.code"] {
-        Value::Null => team["permission"] == "owner" || team["permission"] == "admin",
-        access => is_write(access),
-    };
-    let teams = items(&teams);
-    if teams.iter().all(|team| may_push(&team)) {
+    if items(&teams).iter().all(may_push) {
         return Ok(true);
     }
-    for team in teams.iter().filter(may_push) {
-        let member = format!("/teams/{}/members/{}", number(&team["id"]), encode(user));
-        match found(API.get(&member)) {
-            Ok(Some(_)) => return Ok(true),
-            Ok(None) | Err(ForgeError::NotAllowed(_)) => {}
-            Err(error) => return Err(error),
+    let mut has_seen_all = access.is_some();
+    for team in items(&teams).iter().filter(|team| may_push(team)) {
+        // Only a team's own members and the organisation's owners may see who is in it.
+        match get_if_allowed(&format!("/teams/{}/members/{name}", number(&team["id"])))? {
+            Some(Value::Null) => {}
+            Some(_) => return Ok(true),
+            None => has_seen_all = false,
         }
     }
-    Err(ForgeError::NotAllowed(format!(
-        "only an administrator of this repository can see whether `{user}` may push to it"
-    )))
+    let organisation = encode(repo.split('/').next().unwrap_or_default());
+    match get_if_allowed(&format!("/users/{name}/orgs/{organisation}/permissions"))? {
+        Some(role) if role["is_owner"] == true => Ok(true),
+        _ if has_seen_all => Ok(false),
+        _ => Err(ForgeError::NotAllowed(format!(
+            "only an owner of `{organisation}` can see whether `{user}` may push to `{repo}`"
+        ))),
+    }
+}
+
+/// Reads something, which is null if it does not exist. Returns `None` if the token may not ask.
+fn get_if_allowed(path: &str) -> Result<Option<Value>> {
+    match found(API.get(path)) {
+        Err(ForgeError::NotAllowed(_)) => Ok(None),
+        other => Ok(Some(other?.unwrap_or_default())),
+    }
+}
+
+fn may_push(team: &Value) -> bool {
+    match &team["units_map"]["repo.code"] {
+        Value::Null => team["permission"] == "owner" || team["permission"] == "admin",
+        access => is_write(access),
+    }
 }
 
 fn is_write(permission: &Value) -> bool {

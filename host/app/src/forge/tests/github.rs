@@ -1,6 +1,7 @@
 //! What the `github` plugin makes of answers that the emulator cannot give.
 
 use ralph_model::forge::{CiState, ForgeError, IssueNumber, LabelledText, RequestNumber};
+use ralph_testkit::{WebResponse, WebServer};
 use serde_json::{Value, json};
 
 use super::{connect, serve};
@@ -111,4 +112,43 @@ fn ci_is_the_check_runs_and_the_statuses() {
     ];
     assert_eq!(found, expected);
     assert_eq!(CiState::of(&jobs), Some(CiState::Failed));
+}
+
+#[test]
+fn a_blocker_may_be_in_another_repository() {
+    let url = "https://api.github.com/repos/o/other";
+    let blocker = json!({"number": 5, "state": "closed", "repository_url": url});
+    let routes = json!({"GET /issues/1/dependencies/blocked_by": [blocker]});
+    let forge = connect("github", "o/r", &serve(PREFIX, routes));
+    let blocker = forge.dependencies(IssueNumber(1)).unwrap().remove(0);
+    assert_eq!(
+        (&*blocker.repository, blocker.number.0, blocker.is_open),
+        ("o/other", 5, false)
+    );
+}
+
+#[test]
+fn graphql_readies_a_draft_and_names_an_apps_bot() {
+    let server = WebServer::start(|request| match request.json["query"].as_str() {
+        Some(query) if query.contains("viewer") => {
+            WebResponse::new(200, json!({"data": {"viewer": {"login": "app[bot]"}}}))
+        }
+        Some(_) => WebResponse::new(200, json!({"errors": [{"type": "FORBIDDEN"}]})),
+        None if request.target.ends_with("/user") => WebResponse::new(
+            403,
+            json!({"message": "Resource not accessible by integration"}),
+        ),
+        None => {
+            let is_draft = request.target.ends_with("/2");
+            WebResponse::new(200, json!({"draft": is_draft, "node_id": "PR_2"}))
+        }
+    });
+    let forge = connect("github", "o/r", &server);
+    assert_eq!(forge.current_user().unwrap(), "app[bot]");
+    assert_eq!(forge.mark_ready(RequestNumber(3)), Ok(()));
+    let readied = forge.mark_ready(RequestNumber(2));
+    assert!(matches!(readied, Err(ForgeError::NotAllowed(_))));
+    let mutation = server.requests().pop().unwrap();
+    assert_eq!(mutation.line(), "POST /api/graphql");
+    assert_eq!(mutation.json["variables"], json!({"id": "PR_2"}));
 }
