@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Lints the Dockerfile, the workflows and the Job, and fails on any finding.
-# Needs python3 with venv, and npm. The linters go into target/deploy-lint/.
+# Lints the Dockerfile, the workflows, the Job and the systemd unit, and fails on any finding.
+# Needs python3 with venv, npm and systemd-analyze. The linters go into target/deploy-lint/.
 # shellcheck disable=SC2329 # `check` calls the linters by name.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -91,6 +91,17 @@ for container in job["spec"]["template"]["spec"]["initContainers"]:
 PYTHON
 }
 
+# An unknown key is only a warning, so any output counts. `ralph` need not be installed.
+unit_syntax() {
+  local copy=$scratch/units/${1##*/} findings
+  mkdir -p "${copy%/*}"
+  sed 's|^ExecStart=[^ ]*|ExecStart=/bin/true|' "$1" >"$copy"
+  if ! findings=$(systemd-analyze verify --man=no --recursive-errors=no "$copy" 2>&1) || [[ -n $findings ]]; then
+    echo "$findings"
+    return 1
+  fi
+}
+
 # check LINTER FILE EDIT COMPLAINT: the file must pass, and a copy broken by the sed script EDIT
 # must fail with COMPLAINT. That catches a linter that has stopped looking.
 check() {
@@ -123,5 +134,6 @@ check workflow_security .github/workflows/ci.yml 's/persist-credentials: false/f
 check job_schema deploy/kubernetes-job.yaml 's/backoffLimit:/backofLimit:/' backofLimit
 check job_schema deploy/kubernetes-job.yaml 's/^kind: Job/kind: Jobs/' Jobs
 check job_shell deploy/kubernetes-job.yaml 's/"\(.REPOSITORY\)"/\1/' SC2086
+check unit_syntax deploy/systemd/ralph-serve.service 's/^ProtectHome=/ProtectHoem=/' ProtectHoem
 check shellcheck deploy/lint.sh 's/"\(.edit\)"/\1/' SC2086
 exit "$status"

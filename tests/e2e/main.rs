@@ -43,6 +43,7 @@ mod resume;
 mod sandbox;
 mod schedule;
 mod schedulers;
+mod serve;
 mod simulate;
 mod stored_formats;
 mod stories;

@@ -50,6 +50,7 @@ const SPECIAL: &[(&str, &str, Trial)] = &[
         "ralph plugin add",
         Parse("it needs a web server and an OCI registry"),
     ),
+    ("docs/fleet.md", "ralph serve", Parse("it needs a forge")),
     ("docs/schedulers.md", "docker", Parse("it needs Docker")),
     (
         "docs/schedulers.md",

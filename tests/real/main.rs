@@ -59,6 +59,7 @@ mod sandbox_planted;
 mod sandbox_sockets;
 mod schedule;
 mod schedulers;
+mod serve;
 mod snapshots;
 mod source_programs;
 mod stored_formats;

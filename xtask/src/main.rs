@@ -24,7 +24,7 @@ use crate::cargo::Profile;
 
 const USAGE: &str = "usage: cargo xtask plugins [--check | NAME...]
        cargo xtask page [--check]
-       cargo xtask bench [floor|endurance|backlog|parallel|checkout|sandbox]
+       cargo xtask bench [floor|endurance|backlog|parallel|checkout|sandbox|serve]
        cargo xtask prices
        cargo xtask dist
        cargo xtask try archive [--debug] | git | crates
@@ -35,8 +35,9 @@ plugins  Rebuilds the committed WebAssembly components from their sources.
 page     The same for the dashboard's page.
 bench    Measures the archive's build: beside a shell loop (the default), over a
          long run, reading large PRDs, with many workers, making and reusing the
-         run's checkout, or starting a confined process. RALPH names a program to
-         measure in place of that build, and for `sandbox` RALPH_OTHER one beside it.
+         run's checkout, starting a confined process, or watching 100 repositories.
+         RALPH names a program to measure in place of that build, and for `sandbox`
+         RALPH_OTHER one beside it.
 prices   Renews the bundled list of models' prices. It needs pip.
 dist     Makes the archive of a release, in target/dist.
 try      Installs ralph that way in a temporary directory, and runs its demo.";
@@ -54,6 +55,7 @@ fn main() -> Result<()> {
         ["bench", "parallel"] => bench::parallel(root()),
         ["bench", "checkout"] => bench::checkout(root()),
         ["bench", "sandbox"] => bench::sandbox(root()),
+        ["bench", "serve"] => bench::serve(root()),
         ["prices"] => prices::refresh(root()),
         ["dist"] => dist::archive(root(), Profile::Dist).map(|it| println!("{}", it.display())),
         ["try", "archive"] => install::from_archive(root(), Profile::Dist),

@@ -3,13 +3,13 @@
 //! It is a build like any other, on a branch of its own, with a backlog of that one story in
 //! ralph's home. It writes nothing into the user's checkout, not even its notes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fs_err as fs;
 use ralph_config::{BranchFlags, Flags, Mode, StoryFlags, json_tracker};
 use ralph_engine::NOTHING_CHANGED;
-use ralph_journal::{Receipt, RunDir};
+use ralph_journal::{Receipt, RunDir, Runs};
 use ralph_model::ports::Observer;
 use ralph_model::{
     AgentReport, CommitId, Diagnostic, Halt, IterationResult, Review, RunResult, Step, Verdict,
@@ -168,6 +168,16 @@ impl Assignment {
         let read = |id| StoredRun::read(app.find_run(Some(id))?);
         Some(&*id).filter(|id| !id.is_empty()).map(read).transpose()
     }
+}
+
+/// Returns the US dollars that the assignment in `directory` has cost, unless that cannot be read.
+pub fn cost_in(home: &Path, directory: &Path) -> Option<f64> {
+    let id = fs::read_to_string(directory.join(RUN_FILE)).unwrap_or_default();
+    if id.is_empty() {
+        return Some(0.0);
+    }
+    let receipt = receipt::read(&Runs::new(home).find(&id)?).ok()?;
+    Some(receipt.total().usage.unwrap_or_default().dollars())
 }
 
 fn read_end(run: StoredRun) -> Result<AssignedRun, Halt> {

@@ -16,7 +16,7 @@ pub fn run(run: &RunDir) {
 
 /// Asks the process that `holder` names to stop, waits until it names it no longer, and kills it
 /// if that takes too long.
-pub(crate) fn end_process(holder: impl Fn() -> Option<i32>) {
+pub fn end_process(holder: impl Fn() -> Option<i32>) {
     let Some(pid) = holder() else { return };
     let deadline = Instant::now() + GRACE;
     ralph_process::instances::terminate(pid);

@@ -16,7 +16,7 @@ use crate::origins::{self, Origin};
 use crate::pipeline::{self, Graph};
 use crate::project::Project;
 use crate::retries::Retries;
-use crate::settings::{self, ForgeSettings, IssueSettings, Settings};
+use crate::settings::{self, ForgeSettings, IssueSettings, ServeSettings, Settings};
 use crate::trust::TrustRequest;
 use crate::workflow::pipeline::CompiledPipeline;
 use crate::workflow::story::StoryOptions;
@@ -90,6 +90,11 @@ impl Configuration {
     /// Returns how far to go with issues and their requests.
     pub fn issues(&self) -> IssueSettings {
         self.settings.issues.settings()
+    }
+
+    /// Returns what `ralph serve` watches, and its limits.
+    pub fn serve(&self) -> ServeSettings {
+        self.settings.serve.clone()
     }
 
     /// Returns the observers that are on, each with its settings.

@@ -45,7 +45,7 @@ pub use project::{
 };
 pub use retries::Retries;
 pub use schema::schemas;
-pub use settings::{ForgeSettings, IssueSettings, SCRIPT_ADAPTER};
+pub use settings::{ForgeSettings, IssueSettings, SCRIPT_ADAPTER, ServeSettings};
 pub use spelling::nearest;
 pub use task::{STARTER, TaskError, is_starter, read_task};
 pub use templates::shared_templates;

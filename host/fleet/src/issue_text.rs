@@ -114,6 +114,11 @@ pub(crate) fn criteria(text: &str) -> Vec<String> {
     texts.take(MOST_CRITERIA).collect()
 }
 
+/// Returns the issues that the visible part of an issue's text depends on.
+pub fn declared_dependencies(body: &str) -> Vec<IssueNumber> {
+    dependencies(&visible(body)).into_iter().collect()
+}
+
 /// Returns the issues that follow the words "Depends on" or "Blocked by".
 pub(crate) fn dependencies(text: &str) -> BTreeSet<IssueNumber> {
     static PHRASE: LazyLock<Regex> = LazyLock::new(|| {

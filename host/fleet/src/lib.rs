@@ -37,9 +37,10 @@ mod work;
 pub use coordinator::Coordinator;
 pub use drive::{Driver, Progress};
 pub use error::Error;
+pub use issue_text::declared_dependencies;
 pub use piece::{
     CiFailure, Ending, Outcome, Piece, PieceId, Place, Remark, Reply, Task, TaskKind, Thread, slug,
 };
-pub use run::run_piece;
+pub use run::{cost_so_far, run_piece};
 pub use step::{Permit, Standing, Step, Wait};
 pub use work::Work;

@@ -1,9 +1,9 @@
 //! Runs a piece: the half that has agents, and never sees the token or the forge.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use ralph_app::assigned::{AssignedEnd, AssignedRun, Assignment};
+use ralph_app::assigned::{AssignedEnd, AssignedRun, Assignment, cost_in};
 use ralph_app::{App, RunDisplay};
 use ralph_config::Flags;
 use ralph_journal::Receipt;
@@ -14,7 +14,7 @@ use ralph_util::pid_lock;
 use ralph_workspace::Repository;
 use serde::{Deserialize, Serialize};
 
-use crate::piece::{Ending, Outcome, Piece, Task};
+use crate::piece::{Ending, Outcome, Piece, PieceId, Task};
 use crate::state::{load, piece_branch, piece_dir, save, unless_missing};
 use crate::story::{replies, story};
 use crate::text::{defuse, title};
@@ -88,6 +88,11 @@ pub fn run_piece(
         save(&outcome_file, &outcome)?;
     }
     Ok(outcome)
+}
+
+/// Returns the US dollars that a piece's run has cost on this machine, unless that cannot be read.
+pub fn cost_so_far(home: &Path, piece: &PieceId) -> Option<f64> {
+    cost_in(home, &piece_dir(home, piece))
 }
 
 impl Runner<'_> {

@@ -5,6 +5,7 @@ mod checkout;
 mod floor;
 mod parallel;
 mod sandbox;
+mod serve;
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
@@ -24,6 +25,7 @@ pub(crate) use self::checkout::checkout;
 pub(crate) use self::floor::floor;
 pub(crate) use self::parallel::parallel;
 pub(crate) use self::sandbox::sandbox;
+pub(crate) use self::serve::serve;
 
 const BUBBLEWRAP: &str = "/usr/bin/bwrap";
 /// The length of the loop that [`endurance`] runs.

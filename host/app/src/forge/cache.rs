@@ -7,7 +7,7 @@ use ralph_runtime::ServiceResponse;
 use ralph_util::lock;
 
 /// The most bytes of all responses together.
-const CAPACITY: usize = 24 << 20;
+const CAPACITY: usize = 16 << 20;
 /// What an entry is counted as beyond its texts.
 const OVERHEAD: usize = 256;
 
@@ -37,8 +37,8 @@ impl ResponseCache {
         lock(&self.entries).responses.get(key).cloned()
     }
 
-    /// Keeps a response, unless it is very large. Others make room in the hash table's order, which
-    /// is random: polling goes round in a circle, where dropping the oldest would miss every time.
+    /// Keeps a response, unless it is very large. Others make room at random: polling goes round in
+    /// a circle, where dropping the oldest, or the table's first, would miss the same every time.
     pub(super) fn insert(&self, key: String, response: &ServiceResponse) {
         let mut entries = lock(&self.entries);
         entries.remove(&key);
@@ -47,7 +47,7 @@ impl ResponseCache {
             return;
         }
         while entries.bytes + needed > self.capacity
-            && let Some(other) = entries.responses.keys().next().cloned()
+            && let Some(other) = fastrand::choice(entries.responses.keys()).cloned()
         {
             entries.remove(&other);
         }
@@ -73,6 +73,24 @@ fn size(key: &str, response: &ServiceResponse) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_is_asked_for_again_and_again_displaces_what_is_not() {
+        fastrand::seed(1);
+        let cache = ResponseCache {
+            capacity: 100 * (OVERHEAD + 4),
+            ..ResponseCache::default()
+        };
+        let is_missed = |key: &String| {
+            let is_missed = cache.get(key).is_none();
+            cache.insert(key.clone(), &ServiceResponse::default());
+            is_missed
+        };
+        let misses =
+            |keys: std::ops::Range<u32>| keys.map(|key| key.to_string()).filter(is_missed).count();
+        assert_eq!(misses(1000..2000), 1000);
+        assert!((0..40).any(|_| misses(3000..3050) == 0));
+    }
 
     #[test]
     fn the_cache_keeps_within_its_capacity() {

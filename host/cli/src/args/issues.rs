@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Arg, Args, Subcommand};
 use ralph_config::{Flags, IssueSettings, TimeLimit};
 
-use super::RunArgs;
+use super::{RunArgs, ServeArgs};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum IssueCommand {
@@ -15,12 +15,14 @@ pub(crate) enum IssueCommand {
     /// See a pull request through CI, reviews and conflicts
     #[command(mut_arg("max_cost", total_cost), mut_arg("in_place", |it| it.hide(true)))]
     Follow(Box<FollowArgs>),
+    /// Build every labelled issue and see its pull request through, in one repository or many
+    Serve(Box<ServeArgs>),
     /// Run one piece of work from a file, with no access to a forge
     #[command(hide = true)]
     Piece(Box<PieceArgs>),
 }
 
-fn total_cost(flag: Arg) -> Arg {
+pub(super) fn total_cost(flag: Arg) -> Arg {
     flag.help("The most US dollars for the issue and its pull request, over all their runs")
 }
 
@@ -93,6 +95,9 @@ pub(crate) struct PieceArgs {
     /// Where to write a git bundle of the commits that it makes, if it makes any
     #[arg(long, value_name = "FILE")]
     pub bundle_out: Option<PathBuf>,
+    /// The flags of the service that has started it, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub flags: Option<PathBuf>,
     #[command(flatten)]
     pub run: RunArgs,
 }

@@ -11,6 +11,7 @@ mod plugins;
 mod policy;
 mod registries;
 mod run;
+mod serve;
 mod stories;
 
 use std::path::PathBuf;
@@ -35,6 +36,7 @@ pub(crate) use self::policy::{
     ActionFlags, CleanupArgs, InitArgs, Picture, PolicyArgs, SimulateArgs,
 };
 pub(crate) use self::run::{AgentArgs, CycleArgs, ResumeArgs, RunArgs, SettingsArgs};
+pub(crate) use self::serve::ServeArgs;
 pub(crate) use self::stories::{
     BuildArgs, BuildOptions, ConfigArgs, InstallArgs, PrdArgs, ReportArgs, StoryCommand,
 };
@@ -71,6 +73,7 @@ Stories:
 Issues:
   issue      Build an issue, and open a pull request that closes it
   follow     See a pull request through CI, reviews and conflicts
+  serve      Do both for every labelled issue, in one repository or many
 
 Any run:
   resume     Carry on with a run that stopped or was killed

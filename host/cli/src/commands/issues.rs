@@ -1,5 +1,6 @@
 //! `ralph issue`, `follow` and the hidden `piece`: from a forge's issue to a merged pull request.
 
+use std::path::Path;
 use std::time::Duration;
 
 use ralph_app::forge::Forges;
@@ -9,6 +10,7 @@ use ralph_fleet::{Coordinator, Driver, Error, Piece, Standing, bundle, run_piece
 use ralph_model::forge::{ForgeError, IssueNumber, RequestNumber, Topic};
 use ralph_model::{Diagnostic, Halt};
 use ralph_workspace::{Repository, save_json};
+use serde::de::DeserializeOwned;
 
 use crate::args::{FollowArgs, Format, IssueArgs, IssuePolicyArgs, PieceArgs, RunArgs};
 use crate::display::issues::{PieceDisplay, progress, standing};
@@ -56,10 +58,11 @@ pub(crate) fn follow(args: FollowArgs) -> CommandResult {
 
 /// Runs a piece from a file, and writes its outcome last of all.
 pub(crate) fn piece(args: PieceArgs) -> CommandResult {
-    let piece: Piece = serde_json::from_slice(&fs_err::read(&args.piece)?).map_err(|error| {
-        let message = format!("`{}` is not a piece: {error}", args.piece.display());
-        Diagnostic::new(message, "Use the same version of ralph as has written it.")
-    })?;
+    let piece: Piece = read_json(&args.piece)?;
+    let flags = args
+        .flags
+        .as_deref()
+        .map_or(Ok(Flags::default()), read_json)?;
     let mut app = terminal::app_without_plugins()?;
     if let Some(file) = &args.bundle_in {
         app.project.root = current_dir()?;
@@ -67,7 +70,7 @@ pub(crate) fn piece(args: PieceArgs) -> CommandResult {
     }
     let app = app.for_project(&app.project.root)?;
     let display = PieceDisplay(args.run.format);
-    let outcome = match run_piece(&app, &piece, args.run.over(Flags::default()), &display) {
+    let outcome = match run_piece(&app, &piece, args.run.over(flags), &display) {
         Err(Halt::Interrupted) => return Ok(Status::Interrupted),
         outcome => outcome?,
     };
@@ -79,15 +82,28 @@ pub(crate) fn piece(args: PieceArgs) -> CommandResult {
     Ok(Status::Done)
 }
 
+fn read_json<T: DeserializeOwned>(file: &Path) -> Result<T, Diagnostic> {
+    serde_json::from_slice(&fs_err::read(file)?).map_err(|error| {
+        let message = format!("`{}` is not a piece's file: {error}", file.display());
+        Diagnostic::new(message, "Use the same version of ralph as has written it.")
+    })
+}
+
+/// Returns the flags of the runs for an issue or a pull request.
+pub(super) fn flags_of(run: RunArgs) -> Result<Flags, Diagnostic> {
+    let flags = run.over(Flags::default());
+    if flags.in_place {
+        let message = "work on an issue or a pull request cannot be done in your checkout";
+        return Err(Diagnostic::new(message, "Leave out `--in-place`."));
+    }
+    Ok(flags)
+}
+
 impl Session {
     fn open(run: RunArgs, forge: Option<&str>, policy: &IssuePolicyArgs) -> Result<Self, Error> {
         let app = terminal::app()?;
         let format = run.format;
-        let flags = run.over(Flags::default());
-        if flags.in_place {
-            let message = "work on an issue or a pull request cannot be done in your checkout";
-            return Err(Diagnostic::new(message, "Leave out `--in-place`.").into());
-        }
+        let flags = flags_of(run)?;
         let mut configuration = app.configuration(&flags)?;
         app.warn_of_each(configuration.warnings.drain(..));
         app.interrupt.listen(|| {

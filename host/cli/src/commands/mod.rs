@@ -20,6 +20,7 @@ mod receipt;
 mod registry;
 mod resume;
 mod sandbox;
+mod serve;
 mod settings;
 mod setup;
 mod simulate;
@@ -46,6 +47,7 @@ pub(crate) fn run(cli: Cli) -> CommandResult {
         Command::Story(command) => for_stories(command),
         Command::Issues(IssueCommand::Issue(args)) => issues::issue(*args),
         Command::Issues(IssueCommand::Follow(args)) => issues::follow(*args),
+        Command::Issues(IssueCommand::Serve(args)) => serve::run(&args),
         Command::Issues(IssueCommand::Piece(args)) => issues::piece(*args),
         Command::AnyRun(command) => for_any_run(command),
         Command::Usage(args) => usage::run(&args),

@@ -13,6 +13,7 @@ mod policy;
 mod receipt;
 mod rows;
 mod run;
+pub(crate) mod serve;
 mod start;
 mod status;
 mod steps;

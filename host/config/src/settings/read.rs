@@ -61,7 +61,7 @@ pub(crate) fn read(
             table::merge(&mut requested, permissions::take(&mut layer.table));
             agent_requests.extend(permissions::agent_requests(&layer.table));
             project_trackers.extend(services::tracker_requests(&layer.table));
-            for name in ["forges", "issues", "keep_days"] {
+            for name in ["forges", "issues", "keep_days", "serve"] {
                 if layer.table.remove(name).is_some() {
                     let why = "; it belongs in your own `ralph-workflow.toml`";
                     report.no_effect(layer.name_at(&key![name]), why);

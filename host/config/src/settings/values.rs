@@ -18,6 +18,7 @@ use super::checks::{self, CheckEntry};
 use super::forges::ForgeSettings;
 use super::format::{ChainEntry, DrainEntry, General, GuardEntry, Notify, PromptHelper, Worktree};
 use super::issues::IssuesTable;
+use super::serve::ServeSettings;
 use super::services::ObserverEntry;
 use crate::document::schema::AnyTable;
 use crate::document::{Document, Key, table};
@@ -64,6 +65,8 @@ pub(crate) struct Settings {
     /// How far `ralph` goes with an issue and its pull request. It has no effect in the project's
     /// file.
     pub issues: IssuesTable,
+    /// What `ralph serve` watches, and its limits. It has no effect in the project's file.
+    pub serve: ServeSettings,
     /// US dollars for a million tokens, to estimate a cost that an agent does not report. The name
     /// is `"AGENT/MODEL"`, `MODEL` or `AGENT`, tried in that order.
     pub prices: BTreeMap<String, Price>,

@@ -442,6 +442,13 @@ impl Repository {
         }
     }
 
+    /// Puts a branch at `commit` and checks it out, over any changes. It is only for a clone that
+    /// is ralph's own.
+    pub fn force_checkout(&self, branch: &str, commit: &CommitId) -> Result<()> {
+        let args = [branch, commit.as_str(), "--"];
+        self.git.run("checkout --quiet --force -B", &args).map(drop)
+    }
+
     /// Whether a directory is one of the linked worktrees, or was before it was deleted.
     pub fn has_worktree(&self, directory: &Path) -> bool {
         self.worktree_entry(directory).is_some()
