@@ -54,7 +54,11 @@ impl Context<'_> {
                 break;
             }
             steps += 1;
-            let Err(error) = self.look_at(topic, pass) else {
+            let looked = self.look_at(topic, pass);
+            for warning in self.watched.coordinator.take_warnings() {
+                self.report_problem(Some(topic), Diagnostic::without_hint(warning));
+            }
+            let Err(error) = looked else {
                 continue;
             };
             match &error {
