@@ -8,6 +8,7 @@ use std::time::Duration;
 use ralph_model::text::headline;
 use ralph_model::{CommitId, Diagnostic, Identity, Workflow};
 use ralph_process::{Protected, Sandbox, Tier, find_program};
+use ralph_util::atomic::DRAFT_EXTENSION;
 
 use super::command::Git;
 use super::dirs::{KnownDirs, Layout};
@@ -351,9 +352,14 @@ impl Repository {
         Ok(fields(listed.as_bytes()).map(text).collect())
     }
 
-    /// Has git ignore these paths, without touching a file that is committed.
+    /// Has git ignore these paths of Ralph's own files, and any draft of one that a kill leaves
+    /// behind, without touching a file that is committed.
     pub(crate) fn exclude_paths(&self, paths: &[RepoPath]) -> Result<()> {
-        self.exclude(&Vec::from_iter(paths.iter().map(exclude::exact_pattern)))
+        let mut patterns = Vec::from_iter(paths.iter().map(exclude::exact_pattern));
+        if !patterns.is_empty() {
+            patterns.push(format!(".*.{DRAFT_EXTENSION}"));
+        }
+        self.exclude(&patterns)
     }
 
     /// Has git ignore these patterns, without touching a file that is committed.

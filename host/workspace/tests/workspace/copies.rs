@@ -85,6 +85,15 @@ fn the_copy_has_the_users_excludes_attributes_and_sparse_patterns() {
 }
 
 #[test]
+fn git_does_not_show_a_draft_that_a_kill_has_left() {
+    let mut project = Project::new("");
+    project.workflow.own_files = vec![".ralph/progress.md".into()];
+    let _run = project.start();
+    project.sh("mkdir -p .ralph; touch .ralph/.0123abcd.ralph-draft");
+    assert_eq!(project.status(), "");
+}
+
+#[test]
 fn an_agents_switch_or_rewriting_never_reaches_the_users_branches() {
     for (habit, remark) in [
         ("git switch -qc side", "Its work goes to `main`"),
